@@ -1,0 +1,71 @@
+"""Image search by example: colour and spatial descriptors, a FAISS shortlist, exact re-ranking."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from cbir_faiss.errors import (
+    CbirError,
+    IndexBusyError,
+    IndexNotFoundError,
+    InvalidInputError,
+    MissingExtraError,
+    StorageError,
+    UnknownMethodError,
+    UnreadableImageError,
+)
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `cbir --help` starts without FAISS and numba.
+_LAZY = {
+    "images": ("load_image",),
+    "metrics": ("Metric", "get_metric"),
+    "methods": ("ImageContext", "Method", "describe", "describe_all", "get_method", "list_methods"),
+    "index": ("MetricIndex",),
+    "collection": ("Hit", "ImageIndex", "Photo", "SyncReport", "list_indexes"),
+}
+
+if TYPE_CHECKING:
+    from cbir_faiss.collection import Hit, ImageIndex, Photo, SyncReport, list_indexes
+    from cbir_faiss.images import load_image
+    from cbir_faiss.index import MetricIndex
+    from cbir_faiss.methods import ImageContext, Method, describe, describe_all, get_method, list_methods
+    from cbir_faiss.metrics import Metric, get_metric
+
+__all__ = [
+    "CbirError",
+    "Hit",
+    "ImageContext",
+    "ImageIndex",
+    "IndexBusyError",
+    "IndexNotFoundError",
+    "InvalidInputError",
+    "Method",
+    "Metric",
+    "MetricIndex",
+    "MissingExtraError",
+    "Photo",
+    "StorageError",
+    "SyncReport",
+    "UnknownMethodError",
+    "UnreadableImageError",
+    "describe",
+    "describe_all",
+    "get_method",
+    "get_metric",
+    "list_indexes",
+    "list_methods",
+    "load_image",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for layer, names in _LAZY.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"{__name__}.{layer}"), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,58 @@
+"""Errors that a user can cause. Each message names the input and the remedy."""
+
+
+class CbirError(Exception):
+    """Base class of every error that this package raises on purpose."""
+
+
+class InvalidInputError(CbirError, ValueError):
+    """An argument has the wrong shape, range or spelling."""
+
+
+class UnknownMethodError(InvalidInputError):
+    """No method of that name is installed, or the index does not hold it."""
+
+
+class UnreadableImageError(CbirError):
+    """A file is not a picture that we can decode."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)
+        self.name = name
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return (
+            f"Cannot read {self.name}: {self.reason}. Give a whole picture in a common format such as JPEG."
+        )
+
+
+class NotAnImageError(UnreadableImageError):
+    """The first bytes belong to no picture format that we read."""
+
+
+class MissingExtraError(CbirError):
+    """A feature needs an optional dependency."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(feature, extra)
+        self.feature = feature
+        self.extra = extra
+
+    def __str__(self) -> str:
+        return (
+            f"{self.feature} needs the '{self.extra}' extra. "
+            f'Install it with: pip install "cbir-faiss[{self.extra}]"'
+        )
+
+
+class IndexNotFoundError(CbirError):
+    """There is no index at that place."""
+
+
+class IndexBusyError(CbirError):
+    """Another writer holds the index."""
+
+
+class StorageError(CbirError):
+    """An index cannot be read or written: damage, a full disk, permissions or a newer format."""

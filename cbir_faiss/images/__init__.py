@@ -1,0 +1,6 @@
+"""File → pixels."""
+
+from cbir_faiss.images.geometry import MAX_SIDE, Crop
+from cbir_faiss.images.working import ImageSource, Picture, load_image, read_picture
+
+__all__ = ["MAX_SIDE", "Crop", "ImageSource", "Picture", "load_image", "read_picture"]

@@ -1,0 +1,92 @@
+"""Which files are pictures, and how their headers are opened."""
+
+import functools
+import importlib
+import importlib.util
+from typing import IO
+
+from PIL import Image, ImageFile, JpegImagePlugin
+
+from cbir_faiss.errors import MissingExtraError, NotAnImageError, UnreadableImageError
+
+MAX_PIXELS = 1_200_000_000
+"""Above an A3 sheet scanned at 2400 dpi."""
+
+# An allow-list, because Pillow would hand EPS to Ghostscript.
+_PLUGINS = {
+    "PNG": "PngImagePlugin",
+    "WEBP": "WebPImagePlugin",
+    "GIF": "GifImagePlugin",
+    "TIFF": "TiffImagePlugin",
+    "BMP": "BmpImagePlugin",
+    "AVIF": "AvifImagePlugin",
+}
+_HEIF_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1"}
+
+
+def _suffixes(names: str) -> frozenset[str]:
+    return frozenset(f".{name}" for name in names.split())
+
+
+PICTURE_SUFFIXES = _suffixes("jpg jpeg jpe jfif mpo png apng webp avif avifs gif bmp tif tiff heic heif hif")
+RAW_SUFFIXES = _suffixes(
+    "3fr arw cr2 cr3 crw dcr dng erf fff gpr iiq k25 kdc mef mos mrw nef nrw orf ori pef raf raw rw2 rwl "
+    "sr2 srf srw x3f"
+)
+UNSUPPORTED_SUFFIXES = _suffixes(
+    "ai cur dcm dds dib emf eps exr fit fits hdr icns ico j2c j2k jp2 jpf jpx jxl jxr kra pam pbm pcd pct pcx "
+    "pfm pgm pict pnm ppm psb psd qoi sgi svg svgz tga wdp wmf xbm xcf xpm"
+)
+
+
+@functools.cache
+def reads_heic() -> bool:
+    return importlib.util.find_spec("pillow_heif") is not None
+
+
+def open_header(file: IO[bytes], name: str) -> ImageFile.ImageFile:
+    """Identify a picture by its content and read its header, but none of its pixels.
+
+    This goes around `Image.open`, whose pixel limit is process-wide and refuses 200 MP phone photos.
+    """
+    image = _identify(file, name)
+    if image.width * image.height > MAX_PIXELS:
+        raise UnreadableImageError(
+            name, f"{image.width}×{image.height} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels"
+        )
+    return image
+
+
+def _identify(file: IO[bytes], name: str) -> ImageFile.ImageFile:
+    file.seek(0)
+    prefix = file.read(64)
+    file.seek(0)
+    if prefix.startswith(b"\xff\xd8\xff"):
+        return JpegImagePlugin.JpegImageFile(file)  # also the first frame of an MPO
+    if prefix[4:8] == b"ftyp" and prefix[8:12] in _HEIF_BRANDS and b"avif" not in prefix:
+        if not reads_heic():
+            raise MissingExtraError("Reading HEIC", "heic")
+        from pillow_heif import HeifImageFile
+
+        return HeifImageFile(file)
+    for format_name, plugin in _PLUGINS.items():
+        if format_name not in Image.OPEN:
+            importlib.import_module(f"PIL.{plugin}")
+        factory, accepts = Image.OPEN[format_name]
+        if accepts and accepts(prefix) is True:
+            return factory(file, "")
+    raise NotAnImageError(
+        name, "it is not in a picture format that we read" if prefix else "the file is empty"
+    )
+
+
+def decoding_bytes(image: ImageFile.ImageFile) -> int:
+    """An upper estimate of the memory that decoding takes, from the header and any draft scale."""
+    pixels = image.width * image.height
+    if image.format == "JPEG":
+        scale = image.decoderconfig[0] if image.decoderconfig else 1
+        # A progressive JPEG holds every 16-bit coefficient, whatever the scale.
+        coefficients = 2 * len(image.getbands()) * pixels * scale**2 if "progressive" in image.info else 0
+        return 5 * pixels + coefficients
+    # These decoders hand over finished frames of their own, which Pillow copies.
+    return pixels * (16 if image.format in ("WEBP", "AVIF", "HEIF") else 10)

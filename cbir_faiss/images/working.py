@@ -1,0 +1,164 @@
+"""The working image: the picture as a viewer shows it, in sRGB, at most 384 pixels a side."""
+
+import errno
+import io
+import os
+import stat
+from typing import IO, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageFile, TiffImagePlugin
+
+from cbir_faiss.errors import CbirError, InvalidInputError, UnreadableImageError
+from cbir_faiss.images import jpeg
+from cbir_faiss.images.budget import DECODING
+from cbir_faiss.images.formats import decoding_bytes, open_header
+from cbir_faiss.images.geometry import (
+    MAX_SIDE,
+    TURNS,
+    Crop,
+    Size,
+    orientation_of,
+    stored_box,
+    upright_size,
+    working_size,
+)
+from cbir_faiss.images.samples import opaque_8_bit, scale_color_key, to_srgb
+
+VERSION = 1
+"""Indexes record this. Raise it with any change that gives a file other pixels."""
+
+ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
+
+
+class Picture(NamedTuple):
+    image: Image.Image
+    """The working image, in mode RGB."""
+    size: Size
+    """Width and height of the upright original."""
+
+
+def load_image(source: ImageSource, *, crop: Crop | None = None) -> np.ndarray:
+    """The working image of a path, bytes, a file object, a PIL image or an array: (H, W, 3) `uint8`."""
+    return np.array(read_picture(source, crop=crop).image)
+
+
+def read_picture(source: ImageSource, *, crop: Crop | None = None, longest: int = MAX_SIDE) -> Picture:
+    if isinstance(source, str | os.PathLike):
+        name = os.path.expanduser(source)
+        try:
+            with open_regular_file(name) as file:
+                return decode(file, name, crop, longest)
+        except OSError as error:
+            raise UnreadableImageError(name, error.strerror or str(error)) from error
+    if isinstance(source, bytes | bytearray | memoryview):
+        return decode(io.BytesIO(source), "the given bytes", crop, longest)
+    if isinstance(source, np.ndarray):
+        source = _from_array(source)
+    if isinstance(source, Image.Image):
+        try:
+            return _render(source, source.size, crop, longest)
+        except OSError as error:
+            raise UnreadableImageError("the given image", _reason(error)) from error
+    if not hasattr(source, "read") or isinstance(source, io.TextIOBase):
+        raise InvalidInputError(
+            f"Cannot read a picture from a {type(source).__name__}. "
+            "Give a path, bytes, a binary file, a PIL image or an RGB array."
+        )
+    name = str(getattr(source, "name", "the given file"))
+    seekable = hasattr(source, "seekable") and source.seekable()
+    return decode(source if seekable else io.BytesIO(source.read()), name, crop, longest)
+
+
+def open_regular_file(path: str | bytes) -> IO[bytes]:
+    """Open for reading, without waiting for a writer if the path is a named pipe."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise OSError("it is not a regular file")
+    return open(path, "rb", buffering=2**16)
+
+
+def decode(file: IO[bytes], name: str, crop: Crop | None = None, longest: int = MAX_SIDE) -> Picture:
+    """Decode an open file. An OSError with an error number is the storage's fault, and passes through."""
+    try:
+        image = open_header(file, name)
+        stored = image.size
+        if image.format == "JPEG":
+            if not jpeg.has_plain_end(file):
+                with DECODING.reserve(decoding_bytes(image)):
+                    file.seek(0)
+                    image = open_header(io.BytesIO(jpeg.with_end_marker(file.read())), name)
+            _draft(image, crop, longest)
+        with DECODING.reserve(decoding_bytes(image)):
+            _allocate_large_tiff(image)
+            picture = _render(image, stored, crop, longest)
+            if picture.image is not image:
+                del image  # the full-size pixels must be gone before the budget is handed on
+            return picture
+    except (CbirError, MemoryError):
+        raise
+    except Exception as error:  # decoders raise many types on damaged files
+        # A damaged offset makes Pillow seek to a place that no file has.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        raise UnreadableImageError(name, _reason(error)) from error
+
+
+def _reason(error: Exception) -> str:
+    message = " ".join(str(error).split()).rstrip(".")
+    if "truncated" in message.lower() or "cut short" in message:
+        return "the file is cut short"
+    return f"the file is damaged or of an unusual kind ({message or type(error).__name__})"
+
+
+def _draft(image: ImageFile.ImageFile, crop: Crop | None, longest: int) -> None:
+    """Let libjpeg shrink by 2, 4 or 8, as far as the wanted region stays at or above its working size."""
+    left, top, right, bottom = (
+        stored_box(crop, image.size, orientation_of(image)) if crop else (0, 0, *image.size)
+    )
+    width, height = working_size(right - left, bottom - top, longest)
+    scale = min((right - left) // width, (bottom - top) // height)
+    if scale > 1:
+        image.draft(None, (image.width // scale, image.height // scale))
+
+
+def _allocate_large_tiff(image: ImageFile.ImageFile) -> None:
+    """Pillow applies its process-wide pixel limit when it allocates a TIFF, so we allocate it."""
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        size = image.tag_v2[TiffImagePlugin.IMAGEWIDTH], image.tag_v2[TiffImagePlugin.IMAGELENGTH]
+        image.im = Image.new(image.mode, size, None).im
+
+
+def _render(image: Image.Image, stored: Size, crop: Crop | None, longest: int) -> Picture:
+    """Flatten transparency, shrink, convert the profile, orient. `stored` is the size before any draft."""
+    scale_color_key(image)
+    image.load()  # a TIFF turns upright here, and drops its orientation tag
+    if not image.width or not image.height:
+        raise InvalidInputError("The picture has no pixels. Give one of at least 1×1.")
+    orientation = orientation_of(image)
+    flat = opaque_8_bit(image)
+    left, top, right, bottom = stored_box(crop, stored, orientation) if crop else (0, 0, *stored)
+    size = working_size(right - left, bottom - top, longest)
+    if crop or size != flat.size:
+        across, down = flat.width / stored[0], flat.height / stored[1]
+        box = (left * across, top * down, min(right * across, flat.width), min(bottom * down, flat.height))
+        flat = flat.resize(size, Image.Resampling.BOX, box if crop else None)
+    shown = to_srgb(flat, image.info.get("icc_profile"))
+    if orientation in TURNS:
+        shown = shown.transpose(TURNS[orientation])
+    return Picture(shown, upright_size(stored, orientation))
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
+        raise InvalidInputError(
+            f"An array of shape {array.shape} is not a picture. Give (H, W, 3) RGB, (H, W, 4) RGBA or (H, W)."
+        )
+    if array.dtype == np.uint16:
+        array = (array >> 8).astype(np.uint8)
+    elif array.dtype.kind == "f":
+        array = np.rint(np.nan_to_num(array).clip(0, 1) * 255).astype(np.uint8)
+    elif array.dtype != np.uint8:
+        raise InvalidInputError(
+            f"An array of {array.dtype} has no known white level. Give uint8, uint16, or floats from 0 to 1."
+        )
+    return Image.fromarray(array)

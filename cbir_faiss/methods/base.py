@@ -1,0 +1,61 @@
+"""What every method provides."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.methods.context import ImageContext
+from cbir_faiss.metrics import Metric
+
+
+@dataclasses.dataclass(frozen=True)
+class Method(ABC):
+    """Turns working images into descriptors. A subclass's dataclass fields are its parameters."""
+
+    name: ClassVar[str]
+    summary: ClassVar[str]
+    """One line for people who choose between methods."""
+    metric: ClassVar[Metric]
+    version: ClassVar[int] = 1
+    """Indexes record this. Raise it with any change that gives an image another descriptor."""
+    built_by_default: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def dim(self) -> int:
+        """The descriptor's length."""
+
+    @abstractmethod
+    def describe(self, context: ImageContext) -> np.ndarray:
+        """One image's descriptor."""
+
+    def describe_batch(self, contexts: Sequence[ImageContext]) -> np.ndarray:
+        """One `float32` row per image. Override it where a batch is cheaper than its images."""
+        return np.array([self.describe(context) for context in contexts], np.float32)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @property
+    def revision(self) -> str:
+        """What, beside the parameters, decides the descriptors. A model adds its own revision."""
+        return str(self.version)
+
+    def require_integers(self, parameter: str, least: int, most: int, *, several: bool = False) -> None:
+        """Raise `InvalidInputError` unless a parameter is a whole number in range, or a tuple of them."""
+        value = getattr(self, parameter)
+        numbers = value if several else (value,)
+        if not (
+            isinstance(numbers, tuple)
+            and numbers
+            and all(type(number) is int and least <= number <= most for number in numbers)
+        ):
+            wanted = "a list of whole numbers" if several else "a whole number"
+            raise InvalidInputError(
+                f"{self.name} cannot take {parameter}={value!r}. Give {wanted} from {least} to {most}."
+            )

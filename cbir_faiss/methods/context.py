@@ -1,0 +1,43 @@
+"""One working image, and the work that methods share on it."""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+from PIL import Image
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class ImageContext:
+    """A working image as methods see it."""
+
+    def __init__(self, image: Image.Image) -> None:
+        self.image = image
+        """The working image, in mode RGB."""
+        self.area = image.width * image.height
+        self.packed = np.ndarray((image.height, image.width), "<u4", image.tobytes("raw", "RGBX"))
+        """(H, W) words with red in the low byte, then green and blue: Pillow's layout, which vectorises."""
+        self.memo: dict[Hashable, Any] = {}
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """(H, W, 3) `uint8` RGB, read-only."""
+        return self.packed.view(np.uint8).reshape(*self.packed.shape, 4)[..., :3]
+
+
+def shared(
+    compute: Callable[Concatenate[ImageContext, Arguments], Result],
+) -> Callable[Concatenate[ImageContext, Arguments], Result]:
+    """Compute `compute(context, *arguments)` once per image, whichever methods ask for it."""
+
+    @functools.wraps(compute)
+    def remembered(context: ImageContext, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        key = (compute, *args, *kwargs.items())
+        if key not in context.memo:
+            context.memo[key] = compute(context, *args, **kwargs)
+        return context.memo[key]
+
+    return remembered

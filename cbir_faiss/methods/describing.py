@@ -1,0 +1,36 @@
+"""Descriptors of any kind of query."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from cbir_faiss.images import Crop, ImageSource, read_picture
+from cbir_faiss.methods.base import Method
+from cbir_faiss.methods.context import ImageContext
+from cbir_faiss.methods.registry import DEFAULT_METHOD, default_methods, get_method
+
+Methods = str | Method | Iterable[str | Method]
+
+
+def resolve_methods(methods: Methods | None) -> list[Method]:
+    """Method objects for one name or several. None means the default methods."""
+    if methods is None:
+        return default_methods()
+    return [get_method(method) for method in ([methods] if isinstance(methods, str | Method) else methods)]
+
+
+def describe(
+    image: ImageSource, method: str | Method = DEFAULT_METHOD, *, crop: Crop | None = None
+) -> np.ndarray:
+    """One method's descriptor of a path, bytes, a file object, a PIL image or an RGB array."""
+    (descriptor,) = describe_all(image, [method], crop=crop).values()
+    return descriptor
+
+
+def describe_all(
+    image: ImageSource, methods: Methods | None = None, *, crop: Crop | None = None
+) -> dict[str, np.ndarray]:
+    """Descriptors by method name, from one decode and with shared work done once."""
+    chosen = resolve_methods(methods)
+    contexts = [ImageContext(read_picture(image, crop=crop).image)]
+    return {method.name: method.describe_batch(contexts)[0] for method in chosen}

@@ -1,0 +1,50 @@
+"""Lim and Lu's two spatial-chromatic descriptors: a histogram, then how widely each colour is spread."""
+
+import dataclasses
+from abc import abstractmethod
+
+import numpy as np
+
+from cbir_faiss.methods.color_bins import BinnedMethod, bin_moments, bin_variances
+from cbir_faiss.methods.context import ImageContext
+from cbir_faiss.metrics import Spatial
+
+
+@dataclasses.dataclass(frozen=True)
+class SpreadMethod(BinnedMethod):
+    metric = Spatial()
+    built_by_default = True
+
+    @property
+    def dim(self) -> int:
+        return 2 * self.bins
+
+    @abstractmethod
+    def spreads(self, variances: np.ndarray, areas: np.ndarray, image_area: int) -> np.ndarray: ...
+
+    def describe(self, context: ImageContext) -> np.ndarray:
+        areas = bin_moments(context, self.levels).area
+        spreads = self.spreads(bin_variances(context, self.levels), areas, context.area)
+        return np.concatenate((areas / context.area, spreads))
+
+
+@dataclasses.dataclass(frozen=True)
+class Sch(SpreadMethod):
+    """σ = √(V / N) (eq. 3, 5). The paper's σ is in pixels; dividing by √N lets sizes differ."""
+
+    name = "sch"
+    summary = "Colours, and how far across the picture each one reaches."
+
+    def spreads(self, variances: np.ndarray, areas: np.ndarray, image_area: int) -> np.ndarray:
+        return np.sqrt(variances / image_area)
+
+
+@dataclasses.dataclass(frozen=True)
+class Geostat(SpreadMethod):
+    """Looseness L = 2π·V / A (eq. 11), which is 1 for a disc of any size."""
+
+    name = "geostat"
+    summary = "Colours, and whether each one is a compact patch or scattered."
+
+    def spreads(self, variances: np.ndarray, areas: np.ndarray, image_area: int) -> np.ndarray:
+        return 2 * np.pi * variances / np.maximum(areas, 1)

@@ -1,0 +1,85 @@
+"""What every metric provides."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.kernels import read_only
+
+LARGEST_VALUE = 1e15
+"""Squares of larger values would overflow `float32` sums."""
+
+
+class Metric(ABC):
+    """A true distance, and a map into a space where L2 distance roughly agrees with it."""
+
+    name: ClassVar[str]
+    embedding_version: ClassVar[int] = 1
+    allows_negative: ClassVar[bool] = False
+
+    @abstractmethod
+    def measure(self, query: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Distances from `query` to `matrix[rows]`. Nothing is checked: inputs come from `checked`."""
+
+    @abstractmethod
+    def map_rows(self, matrix: np.ndarray) -> np.ndarray:
+        """The embedding of checked rows."""
+
+    def map_queries(self, matrix: np.ndarray) -> np.ndarray:
+        """The embedding of checked queries."""
+        return self.map_rows(matrix)
+
+    def distances(self, query: ArrayLike, descriptors: ArrayLike) -> np.ndarray:
+        """Exact distances from one descriptor to each row of `descriptors`."""
+        matrix = self.checked(descriptors)
+        queries = self.checked(query, matrix.shape[1])
+        if len(queries) != 1:
+            raise InvalidInputError(f"Got {len(queries)} queries. Give one descriptor and a matrix.")
+        return self.measure(queries[0], matrix, np.arange(len(matrix)))
+
+    def embed(self, descriptors: ArrayLike) -> np.ndarray:
+        """`float32` rows to store in any L2 vector index."""
+        return self.map_rows(self.checked(descriptors))
+
+    def embed_queries(self, queries: ArrayLike) -> np.ndarray:
+        """`float32` rows to search such an index with."""
+        return self.map_queries(self.checked(queries))
+
+    def checked(self, descriptors: ArrayLike, dim: int | None = None) -> np.ndarray:
+        """`descriptors` as a read-only C-ordered `float32` matrix. One vector becomes one row."""
+        try:
+            matrix = np.ascontiguousarray(descriptors, dtype=np.float32)
+        except (TypeError, ValueError) as error:
+            raise InvalidInputError(f"Descriptors must be a matrix of numbers: {error}") from error
+        given = matrix.shape
+        if matrix.ndim == 1:
+            matrix = matrix[None]
+        if matrix.ndim != 2 or not matrix.shape[1] or dim not in (None, matrix.shape[1]):
+            raise InvalidInputError(f"Descriptors have shape {given}. Give shape (n, {dim or 'dim'}).")
+        self.check_dim(matrix.shape[1])
+        if matrix.size:
+            least, most = matrix.min(), matrix.max()
+            if not -LARGEST_VALUE <= least <= most <= LARGEST_VALUE:
+                row = np.argmin((np.abs(matrix) <= LARGEST_VALUE).all(axis=1))
+                raise InvalidInputError(
+                    f"Row {row} holds NaN, infinity or a value past {LARGEST_VALUE:g}. Fix it or leave it out."
+                )
+            if least < 0 and not self.allows_negative:
+                raise InvalidInputError(
+                    f"Row {np.argmin(matrix.min(axis=1))} holds a negative value, which the {self.name} metric "
+                    "forbids. Use histograms, or the euclidean metric."
+                )
+            self.check_rows(matrix)
+        return read_only(matrix)
+
+    def check_dim(self, dim: int) -> None:  # noqa: B027
+        """Raise `InvalidInputError` if descriptors cannot have this length."""
+
+    def check_rows(self, matrix: np.ndarray) -> None:  # noqa: B027
+        """Raise `InvalidInputError` if finite rows break a further rule of this metric."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"

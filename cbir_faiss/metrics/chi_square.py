@@ -1,0 +1,32 @@
+"""Chi-square: ½ Σ (a − b)² / (a + b), with 0/0 = 0."""
+
+import numpy as np
+
+from cbir_faiss.kernels import kernel
+from cbir_faiss.metrics.base import Metric
+from cbir_faiss.metrics.prefetch import fetch_row
+
+_TINY = np.float32(1e-30)
+
+
+@kernel
+def _chi_square(query: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    distances = np.empty(len(rows), np.float32)
+    for position in range(len(rows)):
+        row = fetch_row(matrix, rows, position)
+        total = np.float32(0)
+        for column in range(len(query)):
+            a, b = query[column], matrix[row, column]
+            total += (a - b) * (a - b) / max(a + b, _TINY)
+        distances[position] = total / 2
+    return distances
+
+
+class ChiSquare(Metric):
+    """Embedded by the square root: with H = ‖√a − √b‖², the distance lies between H/2 and H."""
+
+    name = "chi-square"
+    measure = staticmethod(_chi_square)
+
+    def map_rows(self, matrix: np.ndarray) -> np.ndarray:
+        return np.sqrt(matrix)

@@ -1,0 +1,81 @@
+"""A million descriptors of real-photo crops, and queries from other photos. Cached outside the repository."""
+
+import functools
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+from common import CACHE, photos
+from PIL import Image
+
+from cbir_faiss import ImageContext, get_method
+from cbir_faiss.images import read_picture
+
+SIZE = 1_000_000
+CHUNK = 5_000
+
+
+@functools.cache
+def _sources() -> list[Image.Image]:
+    return [read_picture(path, longest=192).image for path in photos("corel10800")]
+
+
+def crops(seed: int, count: int) -> Iterator[Image.Image]:
+    """Random crops (40 to 100% of each side) with random gamma and channel gain."""
+    random = np.random.default_rng(seed)
+    ramp = np.arange(256) / 255
+    for _ in range(count):
+        photo = _sources()[random.integers(len(_sources()))]
+        width, height = (round(side * random.uniform(0.4, 1)) for side in photo.size)
+        x, y = random.integers(photo.width - width + 1), random.integers(photo.height - height + 1)
+        curves = 255 * ramp ** random.uniform(0.8, 1.25) * random.uniform(0.9, 1.1, (3, 1))
+        table = np.rint(curves.clip(0, 255)).astype(int).ravel().tolist()
+        yield photo.crop((x, y, x + width, y + height)).point(table)
+
+
+def _describe_chunk(names: Sequence[str], seed: int) -> list[np.ndarray]:
+    contexts = [ImageContext(crop) for crop in crops(seed, CHUNK)]
+    return [get_method(name).describe_batch(contexts) for name in names]
+
+
+def _path(name: str):
+    return CACHE / f"corpus-{name}-{get_method(name).revision}.npy"
+
+
+def build(names: Sequence[str]) -> None:
+    names = [name for name in names if not _path(name).exists()]
+    if not names:
+        return
+    CACHE.mkdir(parents=True, exist_ok=True)
+    partial = [_path(name).with_suffix(".part") for name in names]
+    matrices = [
+        np.lib.format.open_memmap(path, "w+", np.float32, (SIZE, get_method(name).dim))
+        for name, path in zip(names, partial, strict=True)
+    ]
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for seed, blocks in enumerate(
+            pool.map(functools.partial(_describe_chunk, names), range(SIZE // CHUNK))
+        ):
+            for matrix, block in zip(matrices, blocks, strict=True):
+                matrix[seed * CHUNK : (seed + 1) * CHUNK] = block
+    for name, path in zip(names, partial, strict=True):
+        path.rename(_path(name))
+
+
+def corpus(name: str, size: int = SIZE) -> np.ndarray:
+    build([name])
+    return np.load(_path(name), mmap_mode="r")[:size]
+
+
+def queries(name: str) -> np.ndarray:
+    """All of ukbench200 and wang1000, shrunk like the corpus, in a fixed random order."""
+    paths = np.random.default_rng(0).permutation(photos("ukbench200") + photos("wang1000"))
+    return get_method(name).describe_batch(
+        [ImageContext(read_picture(path, longest=192).image) for path in paths]
+    )
+
+
+if __name__ == "__main__":
+    build(sys.argv[1:])
