@@ -23,3 +23,34 @@ def private_home(tmp_path_factory, monkeypatch):
     """No test sees or touches the user's own indexes."""
     monkeypatch.setenv("CBIR_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.delenv("CBIR_INDEX", raising=False)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The names of the files that indexing decodes, in a list that a test may clear."""
+    from cbir_faiss.collection import jobs
+
+    names, decode = [], jobs.decode
+    monkeypatch.setattr(
+        jobs, "decode", lambda file, name: names.append(Path(name).name) or decode(file, name)
+    )
+    return names
+
+
+@pytest.fixture
+def album(tmp_path):
+    from pictures import write_photos
+
+    write_photos(tmp_path / "album", range(6))
+    write_photos(tmp_path / "album" / "trip", range(6, 10))
+    return tmp_path / "album"
+
+
+@pytest.fixture
+def photos(album, tmp_path):
+    """An index of `album` with two methods."""
+    from cbir_faiss import ImageIndex
+
+    with ImageIndex.create(tmp_path / "photos.cbir", ["remsf", "sch"]) as index:
+        index.add(album)
+        yield index

@@ -1,0 +1,63 @@
+"""The `cbir` command. Each command imports the library when it runs, so that `--help` starts at once."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from cbir_faiss import __version__
+from cbir_faiss.cli import indexing, inspecting, managing, searching, serving
+from cbir_faiss.cli.output import route_messages, say
+from cbir_faiss.errors import CbirError
+
+app = typer.Typer(
+    name="cbir",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_PANELS = {
+    "Find pictures": [indexing.index, searching.search, serving.serve, serving.demo],
+    "Look at indexes": [inspecting.list_, inspecting.info, inspecting.methods, inspecting.failures],
+    "Manage an index": [
+        managing.remove,
+        managing.relocate,
+        managing.drop,
+        managing.verify,
+        managing.rebuild,
+        managing.export,
+    ],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cbir-faiss {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Image search by example: index folders of photos, then find the ones that look alike."""
+
+
+def main() -> None:
+    route_messages()
+    try:
+        app(prog_name="cbir")
+    except CbirError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
+    except MemoryError:
+        say("Error: There is not enough memory. Close other programs, or ask for less at once.")
+        sys.exit(1)

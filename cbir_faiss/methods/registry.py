@@ -48,6 +48,10 @@ def _with_defaults(name: str) -> Method:
     return method_class(name)()
 
 
+def method_names() -> list[str]:
+    return list(_BUILT_IN)
+
+
 def list_methods() -> list[Method]:
     """Every installed method, with its default parameters."""
     return [get_method(name) for name in _BUILT_IN]

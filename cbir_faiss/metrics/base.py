@@ -21,8 +21,8 @@ class Metric(ABC):
     allows_negative: ClassVar[bool] = False
 
     @abstractmethod
-    def measure(self, query: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Distances from `query` to `matrix[rows]`. Nothing is checked: inputs come from `checked`."""
+    def measure(self, queries: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Distances from each query to each of `matrix[rows]`, for inputs that `checked` returned."""
 
     @abstractmethod
     def map_rows(self, matrix: np.ndarray) -> np.ndarray:
@@ -38,7 +38,7 @@ class Metric(ABC):
         queries = self.checked(query, matrix.shape[1])
         if len(queries) != 1:
             raise InvalidInputError(f"Got {len(queries)} queries. Give one descriptor and a matrix.")
-        return self.measure(queries[0], matrix, np.arange(len(matrix)))
+        return self.measure(queries, matrix, np.arange(len(matrix)))[0]
 
     def embed(self, descriptors: ArrayLike) -> np.ndarray:
         """`float32` rows to store in any L2 vector index."""

@@ -10,15 +10,16 @@ _TINY = np.float32(1e-30)
 
 
 @kernel
-def _chi_square(query: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    distances = np.empty(len(rows), np.float32)
+def _chi_square(queries: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    distances = np.empty((len(queries), len(rows)), np.float32)
     for position in range(len(rows)):
         row = fetch_row(matrix, rows, position)
-        total = np.float32(0)
-        for column in range(len(query)):
-            a, b = query[column], matrix[row, column]
-            total += (a - b) * (a - b) / max(a + b, _TINY)
-        distances[position] = total / 2
+        for query in range(len(queries)):
+            total = np.float32(0)
+            for column in range(queries.shape[1]):
+                a, b = queries[query, column], matrix[row, column]
+                total += (a - b) * (a - b) / max(a + b, _TINY)
+            distances[query, position] = total / 2
     return distances
 
 

@@ -8,15 +8,16 @@ from cbir_faiss.metrics.prefetch import fetch_row
 
 
 @kernel
-def _euclidean(query: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    distances = np.empty(len(rows), np.float32)
+def _euclidean(queries: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    distances = np.empty((len(queries), len(rows)), np.float32)
     for position in range(len(rows)):
         row = fetch_row(matrix, rows, position)
-        total = np.float32(0)
-        for column in range(len(query)):
-            difference = query[column] - matrix[row, column]
-            total += difference * difference
-        distances[position] = np.sqrt(total)
+        for query in range(len(queries)):
+            total = np.float32(0)
+            for column in range(queries.shape[1]):
+                difference = queries[query, column] - matrix[row, column]
+                total += difference * difference
+            distances[query, position] = np.sqrt(total)
     return distances
 
 

@@ -12,14 +12,15 @@ _ROUNDING = 1e-6
 
 
 @kernel
-def _intersection(query: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    distances = np.empty(len(rows), np.float32)
+def _intersection(queries: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    distances = np.empty((len(queries), len(rows)), np.float32)
     for position in range(len(rows)):
         row = fetch_row(matrix, rows, position)
-        shared = np.float32(0)
-        for column in range(len(query)):
-            shared += min(query[column], matrix[row, column])
-        distances[position] = 1 - shared if 1 - shared > _ROUNDING else 0
+        for query in range(len(queries)):
+            shared = np.float32(0)
+            for column in range(queries.shape[1]):
+                shared += min(queries[query, column], matrix[row, column])
+            distances[query, position] = 1 - shared if 1 - shared > _ROUNDING else 0
     return distances
 
 

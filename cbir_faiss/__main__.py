@@ -1,0 +1,3 @@
+from cbir_faiss.cli import main
+
+main()

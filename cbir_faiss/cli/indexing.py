@@ -1,0 +1,103 @@
+"""`cbir index`."""
+
+import dataclasses
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cbir_faiss.cli import options
+from cbir_faiss.cli.output import counted, print_json, progress_display, say
+
+if TYPE_CHECKING:
+    from cbir_faiss import SyncReport
+
+_NAMED = 10
+_COUNTS = ("added", "updated", "moved", "removed", "unchanged", "completed", "failed", "skipped")
+
+
+def index(
+    folders: Annotated[
+        list[str] | None, typer.Argument(help="Folders of photos. With none, the known ones are refreshed.")
+    ] = None,
+    method: Annotated[
+        list[str] | None,
+        options.method_option("A method to build, or to add to those the index has. Repeatable."),
+    ] = None,
+    param: options.Parameters = None,
+    redo: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Discard a method's descriptors and compute them afresh. Repeatable.",
+            autocompletion=options.complete_method,
+        ),
+    ] = None,
+    jobs: options.Jobs = None,
+    index: options.Index = "default",
+    json: options.Json = False,
+) -> None:
+    """Create an index or bring it up to date. Only new and changed files are decoded."""
+    started = time.perf_counter()
+    report = update(index, folders or [], method or [], param, redo or [], jobs)
+    if json:
+        listed = {key: [one._asdict() for one in getattr(report, key)] for key in ("failures", "postponed")}
+        print_json(dataclasses.asdict(dataclasses.replace(report, failures=[], postponed=[])) | listed)
+    else:
+        print(f"{summarised(report)} in {time.perf_counter() - started:.1f} s.")
+
+
+def update(
+    location: str,
+    folders: list[str],
+    names: list[str],
+    settings: list[str] | None = None,
+    redo: list[str] | None = None,
+    jobs: int | None = None,
+) -> "SyncReport":
+    """Run with a progress bar, then say what needs the user's attention."""
+    from cbir_faiss import ImageIndex, IndexNotFoundError
+    from cbir_faiss.collection.roots import require_folder
+    from cbir_faiss.methods.registry import default_methods
+
+    configured = options.configured_methods(settings)
+    try:
+        photos = ImageIndex.open(location)
+    except IndexNotFoundError:
+        if not folders:
+            raise
+        for folder in folders:  # a typo must not leave an empty index behind
+            require_folder(folder)
+        names = names or [method.name for method in default_methods()]
+        photos = ImageIndex.create(location, [configured.get(name, name) for name in names])
+    methods = [configured.get(name, name) for name in dict.fromkeys([*names, *configured])]
+    with photos, progress_display() as progress:
+        try:
+            report = photos.add(*folders, methods=methods, redo=redo or (), jobs=jobs, progress=progress)
+        except KeyboardInterrupt:
+            say("Interrupted. The work so far is kept; run the same command to go on.")
+            raise
+    _explain(report)
+    return report
+
+
+def summarised(report: "SyncReport") -> str:
+    counts = [f"{getattr(report, key):,} {key}" for key in _COUNTS if getattr(report, key)]
+    if report.postponed:
+        counts.append(f"{len(report.postponed):,} postponed")
+    return ", ".join(counts) or "No pictures found"
+
+
+def _explain(report: "SyncReport") -> None:
+    for warning in report.warnings:
+        say(warning)
+    failed = [failure for failure in report.failures if failure.kind in ("failed", "denied")]
+    for failure in failed[:_NAMED]:
+        say(f"Cannot read {failure.path}: {failure.reason}")
+    if len(failed) > _NAMED:
+        say(f"… and {len(failed) - _NAMED:,} more; `cbir failures` lists them.")
+    skipped = [failure.reason for failure in report.failures if failure.kind not in ("failed", "denied")]
+    for reason in sorted(set(skipped)):
+        say(f"Skipped {counted(skipped.count(reason), 'file')}: {reason}")
+    for failure in report.postponed[:_NAMED]:
+        say(f"Postponed {failure.path} until the next run: {failure.reason}")

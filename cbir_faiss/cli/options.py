@@ -1,0 +1,86 @@
+"""Options that several commands share."""
+
+import json
+import re
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from cbir_faiss import ImageIndex, Method
+
+
+def _complete_index(incomplete: str) -> list[str]:
+    from cbir_faiss import list_indexes
+
+    return [name for name in list_indexes() if name.startswith(incomplete)]
+
+
+def complete_method(incomplete: str) -> list[str]:
+    from cbir_faiss.methods.registry import method_names
+
+    return [name for name in method_names() if name.startswith(incomplete)]
+
+
+def method_option(help: str, metavar: str = "NAME") -> Any:
+    return typer.Option("--method", "-m", metavar=metavar, help=help, autocompletion=complete_method)
+
+
+Index = Annotated[
+    str,
+    typer.Option(
+        "--index",
+        "-i",
+        envvar="CBIR_INDEX",
+        metavar="NAME",
+        help="An index's name, or its directory: anything with a path separator or ending in `.cbir`.",
+        autocompletion=_complete_index,
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Threads. By default, one per core.")]
+Parameters = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--param",
+        metavar="METHOD.NAME=VALUE",
+        help="A method's parameter, such as `remsf.regions=4` or `sch.levels=8,4,4`. Repeatable.",
+    ),
+]
+
+
+def open_index(location: str) -> "ImageIndex":
+    from cbir_faiss import ImageIndex
+
+    return ImageIndex.open(location)
+
+
+def configured_methods(settings: list[str] | None) -> dict[str, "Method"]:
+    """The methods that `--param` names, by name."""
+    from cbir_faiss import get_method
+
+    parameters: dict[str, dict[str, Any]] = {}
+    for setting in settings or ():
+        if not (parts := re.fullmatch(r"([^.=]+)\.(\w+)=(.+)", setting)):
+            raise typer.BadParameter(f"{setting!r} is not METHOD.NAME=VALUE.", param_hint="--param")
+        name, key, text = parts.groups()
+        try:
+            values = json.loads(f"[{text}]")
+        except ValueError:
+            values = [text]
+        several = isinstance(get_method(name).parameters.get(key), tuple)
+        parameters.setdefault(name, {})[key] = values if several or len(values) != 1 else values[0]
+    return {name: get_method(name, **values) for name, values in parameters.items()}
+
+
+def weighted_methods(choices: list[str] | None) -> dict[str, float] | None:
+    weights = {}
+    for choice in choices or ():
+        name, colon, weight = choice.partition(":")
+        try:
+            weights[name] = float(weight) if colon else 1.0
+        except ValueError:
+            raise typer.BadParameter(
+                f"The weight in {choice!r} is not a number.", param_hint="--method"
+            ) from None
+    return weights or None

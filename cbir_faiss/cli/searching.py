@@ -1,0 +1,111 @@
+"""`cbir search`."""
+
+import enum
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cbir_faiss.cli import options
+from cbir_faiss.cli.output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from cbir_faiss import Hit
+
+
+class Combine(enum.StrEnum):
+    AND = "and"
+    OR = "or"
+
+
+def search(
+    images: Annotated[
+        list[str] | None, typer.Argument(help="One example or several. `-` reads one from stdin.")
+    ] = None,
+    method: Annotated[
+        list[str] | None,
+        options.method_option(
+            "A method. Repeat it to fuse several, each with an optional weight.", "NAME[:WEIGHT]"
+        ),
+    ] = None,
+    k: Annotated[
+        int | None,
+        typer.Option("-k", min=1, help="How many results. By default 10, or all within `--threshold`."),
+    ] = None,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Compare every image, without a FAISS shortlist.")
+    ] = False,
+    threshold: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Return all nearer than this share of the largest distance."),
+    ] = None,
+    combine: Annotated[
+        Combine,
+        typer.Option(case_sensitive=False, help="Pass `--threshold` under every method, or under any."),
+    ] = Combine.AND,
+    unlike: Annotated[
+        list[str] | None, typer.Option(metavar="IMAGE", help="A negative example. Repeatable.")
+    ] = None,
+    crop: Annotated[
+        str | None, typer.Option(metavar="X,Y,W,H", help="A region of the example, in its upright pixels.")
+    ] = None,
+    under: Annotated[str | None, typer.Option(metavar="FOLDER", help="Search only this folder.")] = None,
+    index: options.Index = "default",
+    json: options.Json = False,
+) -> None:
+    """Find the photos that look like an example. Its own file is left out; copies of it are not."""
+    if not images:
+        raise typer.BadParameter("Give an example image.")
+    weights, region = options.weighted_methods(method), _parse_crop(crop)
+    with options.open_index(index) as photos:
+        hits = photos.search(
+            [sys.stdin.buffer.read() if image == "-" else image for image in images],
+            weights,
+            k,
+            exact=exact,
+            threshold=threshold,
+            combine=combine.value,
+            unlike=unlike or [],
+            crop=region,
+            under=under,
+        )
+        if json:
+            fields = ("id", "path", "distance", "distances", "shares", "width", "height")
+            print_json(
+                [
+                    {"rank": rank} | {key: getattr(hit, key) for key in fields}
+                    for rank, hit in enumerate(hits, 1)
+                ]
+            )
+        elif hits:
+            _print_hits(hits)
+        else:
+            say("No photo matches.")
+
+
+def _parse_crop(text: str | None) -> tuple[int, int, int, int] | None:
+    if text is None:
+        return None
+    try:
+        x, y, width, height = map(int, text.split(","))
+    except ValueError:
+        raise typer.BadParameter(
+            f"{text!r} is not four whole numbers, X,Y,W,H.", param_hint="--crop"
+        ) from None
+    return x, y, width, height
+
+
+def _print_hits(hits: list["Hit"]) -> None:
+    fused = list(hits[0].distances) if len(hits[0].distances) > 1 else []
+    print_table(
+        ["Rank", "Distance", *(f"{name} (share)" for name in fused), "Path"],
+        (
+            [
+                rank,
+                hit.distance,
+                *(f"{hit.distances[name]:.4f} ({hit.shares[name]:.0%})" for name in fused),
+                hit.path,
+            ]
+            for rank, hit in enumerate(hits, 1)
+        ),
+    )

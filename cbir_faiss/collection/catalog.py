@@ -1,0 +1,175 @@
+"""The record of truth: its tables, and the questions asked of them."""
+
+import dataclasses
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cbir_faiss.collection.locations import PathLike, below, shown, spellings
+from cbir_faiss.errors import InvalidInputError
+
+SCHEMA = """
+CREATE TABLE roots (id INTEGER PRIMARY KEY, location BLOB NOT NULL UNIQUE);
+CREATE TABLE excluded (location BLOB PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    root INTEGER NOT NULL, path BLOB NOT NULL, size INTEGER NOT NULL, stamp TEXT NOT NULL,
+    hash BLOB NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
+    UNIQUE (root, path)
+);
+CREATE INDEX files_by_hash ON files (hash);
+CREATE TABLE failures (
+    root INTEGER NOT NULL, path BLOB NOT NULL, size INTEGER NOT NULL, stamp TEXT NOT NULL,
+    kind TEXT NOT NULL, reason TEXT NOT NULL,
+    PRIMARY KEY (root, path)
+) WITHOUT ROWID;
+CREATE TABLE hashed (
+    root INTEGER NOT NULL, path BLOB NOT NULL, size INTEGER NOT NULL, stamp TEXT NOT NULL, hash BLOB NOT NULL,
+    PRIMARY KEY (root, path)
+) WITHOUT ROWID;
+CREATE TABLE methods (
+    name TEXT NOT NULL UNIQUE, parameters TEXT NOT NULL, metric TEXT NOT NULL, dim INTEGER NOT NULL,
+    revision TEXT NOT NULL, image_version INTEGER NOT NULL, generation TEXT NOT NULL,
+    row_count INTEGER NOT NULL, dead_count INTEGER NOT NULL, checksum INTEGER NOT NULL,
+    factory TEXT, recall REAL NOT NULL
+);
+CREATE TABLE dead_rows (method TEXT NOT NULL, row INTEGER NOT NULL, PRIMARY KEY (method, row)) WITHOUT ROWID;
+CREATE TABLE totals (images INTEGER NOT NULL);
+INSERT INTO totals VALUES (0);
+CREATE TRIGGER count_added AFTER INSERT ON files BEGIN UPDATE totals SET images = images + 1; END;
+CREATE TRIGGER count_removed AFTER DELETE ON files BEGIN UPDATE totals SET images = images - 1; END;
+"""
+
+_PHOTOS = (
+    "SELECT files.id, location, path, size, width, height, hash, stamp "
+    "FROM files CROSS JOIN roots ON roots.id = root "
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Photo:
+    """An indexed photo."""
+
+    id: int
+    """Never reused; it survives edits, moves and compaction."""
+    path: str
+    """An absolute path or a URL."""
+    size: int
+    """Bytes."""
+    width: int
+    height: int
+    hash: bytes = dataclasses.field(repr=False)
+    stamp: str = dataclasses.field(repr=False)
+
+
+class Failure(NamedTuple):
+    """A picture file that is not in the index."""
+
+    path: str
+    kind: str
+    """`failed` or `denied`; or, for skipped files, `unsupported` or `needs-extra`."""
+    reason: str
+
+
+class Span(NamedTuple):
+    """A file or folder within one root."""
+
+    root: int
+    path: bytes
+    """Relative to the root, without a closing `/`. Empty for the whole root."""
+
+    @property
+    def folder(self) -> bytes:
+        return self.path + b"/" if self.path else b""
+
+    def condition(self) -> tuple[str, tuple[Any, ...]]:
+        """SQL for the rows at or below this path, with its values."""
+        first, last = below(self.folder)
+        return (
+            "root = ? AND path BETWEEN ? AND ? AND (path = ? OR path >= ?)",
+            (self.root, self.path, last, self.path, first),
+        )
+
+
+class Catalog:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.database = database
+        self.execute = database.execute
+
+    def value(self, sql: str, values: tuple[Any, ...] = ()) -> Any:
+        row = self.execute(sql, values).fetchone()
+        return row and row[0]
+
+    def integers(self, column: str, rest: str, values: tuple[Any, ...] = ()) -> np.ndarray:
+        cursor = self.execute(f"SELECT {column} FROM {rest}", values)
+        return np.fromiter((row[0] for row in cursor), np.int64)
+
+    def image_count(self) -> int:
+        return self.value("SELECT images FROM totals")
+
+    def roots(self) -> dict[int, bytes]:
+        return dict(self.execute("SELECT id, location FROM roots ORDER BY location"))
+
+    def enclosing(self, location: bytes) -> Span | None:
+        """`location` within the innermost root that holds it, or is it."""
+        holding = [(root, top) for root, top in self.roots().items() if (location + b"/").startswith(top)]
+        return Span(holding[-1][0], location[len(holding[-1][1]) :]) if holding else None
+
+    def known_spelling(self, path: PathLike) -> bytes | None:
+        """The spelling of a user's path that lies in a root or above one, if any does."""
+        return next((location for location in spellings(path) if self.spans(location)), None)
+
+    def known_location(self, path: PathLike) -> bytes:
+        location = self.known_spelling(path)
+        if location is None:
+            raise InvalidInputError(
+                f"{os.fspath(path)} is in none of the index's folders. `cbir info` lists them."
+            )
+        return location
+
+    def spans(self, location: bytes) -> list[Span]:
+        """Everything at or below `location`: part of the root around it, and whole roots under it."""
+        spans = [Span(root, b"") for root, top in self.roots().items() if top.startswith(location + b"/")]
+        around = self.enclosing(location)
+        return [around, *spans] if around and around.path else spans
+
+    def ids_in(self, span: Span) -> np.ndarray:
+        condition, values = span.condition()
+        return self.integers("id", f"files WHERE {condition}", values)
+
+    def photo_at(self, path: PathLike) -> Photo | None:
+        for location in spellings(path):
+            if span := self.enclosing(location):
+                for photo in self._photos("WHERE root = ? AND path = ?", span):
+                    return photo
+        return None
+
+    def photos(self, ids: Iterable[int]) -> dict[int, Photo]:
+        found = self._photos("WHERE files.id IN (SELECT value FROM json_each(?))", (json.dumps(list(ids)),))
+        return {photo.id: photo for photo in found}
+
+    def page(self, offset: int, limit: int | None) -> Iterator[Photo]:
+        """Photos folder by folder, in order of name."""
+        return self._photos(
+            "WHERE files.id IN (SELECT id FROM files ORDER BY root, path LIMIT ? OFFSET ?) ORDER BY root, path",
+            (-1 if limit is None else limit, offset),
+        )
+
+    def photos_by_id(self) -> Iterator[Photo]:
+        return self._photos("ORDER BY files.id", ())
+
+    def _photos(self, clause: str, values: tuple[Any, ...]) -> Iterator[Photo]:
+        for image_id, root, path, *rest in self.execute(_PHOTOS + clause, values):
+            yield Photo(image_id, shown(root + path), *rest)
+
+    def failures(self, roots: Iterable[int]) -> list[Failure]:
+        rows = self.execute(
+            "SELECT location, path, kind, reason FROM failures JOIN roots ON roots.id = root "
+            "WHERE kind != 'other' AND root IN (SELECT value FROM json_each(?)) ORDER BY location, path",
+            (json.dumps(list(roots)),),
+        )
+        return [Failure(shown(root + path), kind, reason) for root, path, kind, reason in rows]

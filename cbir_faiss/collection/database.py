@@ -1,0 +1,100 @@
+"""SQLite files that a kill never leaves half-made, and that open from read-only media."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from cbir_faiss.errors import StorageError
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"CBIR")
+_BUSY_SECONDS = 30
+
+
+def create(path: Path, script: str, rows: Mapping[str, list[tuple[Any, ...]]] | None = None) -> None:
+    unfinished = path.with_name(f"{path.name}.cbir-new")
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(
+            f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; {script}"
+        )
+        for table, values in (rows or {}).items():
+            database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values[0]))})", values)
+        database.commit()
+        image = bytearray(database.serialize())
+    image[18:20] = b"\x02\x02"  # WAL mode from the start: switching to it would go through a hot journal
+    with unfinished.open("wb") as file:
+        file.write(image)
+        file.flush()
+        os.fsync(file.fileno())
+    for log in files_of(path)[:2]:
+        log.unlink(missing_ok=True)  # the log of a deleted database would be replayed into this one
+    unfinished.replace(path)
+
+
+def files_of(path: Path) -> list[Path]:
+    return [path.with_name(path.name + ending) for ending in ("-wal", "-shm", ".cbir-new", "")]
+
+
+def is_ours(path: Path) -> bool:
+    # Through SQLite, because closing any other handle on the file would drop this process's locks on it.
+    try:
+        with contextlib.closing(_connect(path, "immutable=1")) as database:
+            database.execute("PRAGMA writable_schema = ON")  # read the header even of a truncated file
+            return database.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID
+    except sqlite3.DatabaseError:
+        return False
+
+
+def connect_reader(path: Path) -> sqlite3.Connection:
+    # WAL mode cannot start without its log, so a read-only copy that lacks it is opened as a plain file.
+    frozen = not files_of(path)[0].exists() and not os.access(path.parent, os.W_OK)
+    database = _connect(path, "immutable=1" if frozen else "mode=ro")
+    version = database.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
+        database.close()
+        raise StorageError(
+            f"The index at {path.parent} has format version {version}, and this release reads up to "
+            f"version {FORMAT_VERSION}. Upgrade cbir-faiss."
+        )
+    return database
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[sqlite3.Connection]:
+    # The last writable connection to close deletes the log, which readers without write access need.
+    # A read-only connection that outlives it keeps the log in place.
+    with contextlib.closing(connect_reader(path)), contextlib.closing(_connect(path, "mode=rw")) as database:
+        database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA cache_size = -32000")
+        database.isolation_level = "DEFERRED"
+        yield database
+        database.execute("PRAGMA busy_timeout = 100")
+        database.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
+
+
+def _connect(path: Path, options: str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        f"{path.as_uri()}?{options}",
+        uri=True,
+        timeout=_BUSY_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
+    )
+
+
+@contextlib.contextmanager
+def storage_errors(directory: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.DatabaseError, OSError) as error:
+        if isinstance(error, sqlite3.ProgrammingError | sqlite3.IntegrityError):
+            raise
+        if isinstance(error, sqlite3.OperationalError | OSError):
+            remedy = "Check its free space and permissions, then run the command again."
+        else:
+            remedy = "Restore it from a backup, or run `cbir drop` and index the folders again."
+        cause = getattr(error, "strerror", None) or error
+        raise StorageError(f"Cannot use the index at {directory}: {cause}. {remedy}") from error

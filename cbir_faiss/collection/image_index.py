@@ -1,0 +1,280 @@
+"""Photos in, photos out."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from pathlib import Path
+from typing import IO, Any, Self
+
+from PIL import Image
+
+from cbir_faiss.collection import export, lifecycle, roots, shortlists, verify
+from cbir_faiss.collection import query as queries
+from cbir_faiss.collection.catalog import Failure, Photo
+from cbir_faiss.collection.home import index_directory
+from cbir_faiss.collection.jobs import open_original
+from cbir_faiss.collection.locations import PathLike, shown
+from cbir_faiss.collection.originals import picture_of
+from cbir_faiss.collection.query import Example, Examples, Hit, MethodChoice
+from cbir_faiss.collection.reader import Reader
+from cbir_faiss.collection.report import Progress, SyncReport, no_progress
+from cbir_faiss.collection.stored_method import StoredMethod
+from cbir_faiss.collection.summary import summary
+from cbir_faiss.collection.sync import Sync
+from cbir_faiss.collection.writer import Writer, open_writer
+from cbir_faiss.errors import IndexNotFoundError, InvalidInputError, UnreadableImageError
+from cbir_faiss.images import MAX_SIDE, Crop
+from cbir_faiss.index.metric_index import MetricIndex, positive
+from cbir_faiss.methods import Method, get_method
+from cbir_faiss.methods.describing import Methods, resolve_methods
+
+
+class ImageIndex:
+    """A searchable collection of photos, kept in a directory. It never changes or deletes a photo.
+
+    Any number of threads and processes may search, while one at a time writes. `location` is a name or a
+    directory, as for the command line's `--index`.
+    """
+
+    def __init__(self, location: PathLike | None = None) -> None:
+        self.path = index_directory(location)
+        lifecycle.require_index(self.path)
+        self._reader = Reader(self.path)
+        with self._reader.snapshot():
+            pass  # a newer format or a damaged catalog is refused now
+
+    @classmethod
+    def open(cls, location: PathLike | None = None) -> Self:
+        return cls(location)
+
+    @classmethod
+    def create(
+        cls, location: PathLike | None = None, methods: Methods | None = None, *, exist_ok: bool = False
+    ) -> Self:
+        """A new, empty index. `methods` are names or `get_method` results; by default the default methods.
+
+        With `exist_ok`, an index that is already there is opened as it is.
+        """
+        if exist_ok:
+            with contextlib.suppress(IndexNotFoundError):
+                return cls(location)
+        lifecycle.create(index_directory(location), resolve_methods(methods))
+        return cls(location)
+
+    @staticmethod
+    def drop(location: PathLike | None = None) -> list[str]:
+        """Delete an index. Files that it did not write stay, and their names are returned."""
+        return lifecycle.drop(index_directory(location))
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        with self._reader.snapshot() as snapshot:
+            return snapshot.catalog.image_count()
+
+    @property
+    def methods(self) -> list[str]:
+        with self._reader.snapshot() as snapshot:
+            return list(snapshot.methods)
+
+    @property
+    def default_method(self) -> str:
+        with self._reader.snapshot() as snapshot:
+            return snapshot.default_method
+
+    @property
+    def roots(self) -> list[str]:
+        with self._reader.snapshot() as snapshot:
+            return [shown(root) for root in snapshot.catalog.roots().values()]
+
+    def method(self, name: str) -> Method:
+        """One of the index's methods, with the parameters that it recorded."""
+        with self._reader.snapshot() as snapshot:
+            return snapshot.stored(name).method
+
+    def add(
+        self,
+        *folders: PathLike | Iterable[PathLike],
+        methods: Methods = (),
+        redo: Iterable[str] = (),
+        jobs: int | None = None,
+        executor: Executor | None = None,
+        progress: Progress = no_progress,
+    ) -> SyncReport:
+        """Bring these folders up to date, and remember them. With none, refresh all that are known.
+
+        `methods` join those that the index has, and those in `redo` are computed afresh. Files are read by
+        `jobs` threads, or by `executor`, in which case `jobs` is its number of workers.
+        """
+        paths = [path for one in folders for path in ([one] if isinstance(one, str | os.PathLike) else one)]
+        workers = positive("jobs", jobs) if jobs is not None else usable_cores()
+        with open_writer(self.path) as writer, contextlib.ExitStack() as stack:
+            _put_methods(writer, methods, redo)
+            looked_at = [root for path in paths for root in roots.add(writer.catalog, path)]
+            writer.commit()
+            executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
+            chosen = sorted(set(looked_at if folders else writer.catalog.roots()))
+            report = Sync(writer, executor, workers, progress).run(chosen)
+            report.faiss_seconds = shortlists.update(writer, progress)
+        return report
+
+    def refresh(self, **options: Any) -> SyncReport:
+        """Bring every known folder up to date. Takes the keywords of `add`."""
+        return self.add(**options)
+
+    def remove(self, *paths: PathLike) -> int:
+        """Forget files or folders, and return the number of images. Below a root they stay out until added."""
+        with open_writer(self.path) as writer:
+            removed = roots.remove(writer, paths)
+            shortlists.update(writer, no_progress)
+        return removed
+
+    def relocate(self, old: PathLike, new: PathLike) -> int:
+        """Follow a folder that has moved, and return its number of images. Nothing is decoded."""
+        with open_writer(self.path) as writer:
+            return roots.relocate(writer.catalog, old, new)
+
+    def rebuild(
+        self,
+        methods: Sequence[str] | None = None,
+        *,
+        factory: str | None = None,
+        recall: float | None = None,
+        progress: Progress = no_progress,
+    ) -> None:
+        """Build the FAISS indexes anew from the stored descriptors.
+
+        `factory` (`"auto"` chooses by size) and `recall` are remembered for later updates.
+        """
+        with open_writer(self.path) as writer, self._reader.snapshot() as snapshot:
+            names = (
+                [snapshot.stored(name).name for name in methods] if methods else snapshot.installed_methods
+            )
+            for done, name in enumerate(names):
+                progress("Building FAISS indexes", done, len(names))
+                shortlists.rebuild(writer, name, factory, recall)
+            progress("Building FAISS indexes", len(names), len(names))
+
+    def search(
+        self,
+        query: Examples = (),
+        method: MethodChoice | None = None,
+        k: int | None = None,
+        *,
+        exact: bool = False,
+        threshold: float | None = None,
+        combine: str = "and",
+        unlike: Examples = (),
+        crop: Crop | None = None,
+        under: PathLike | None = None,
+    ) -> list[Hit]:
+        """The photos most like one example or several, nearest first and ties by path.
+
+        An example is a path, bytes, a file object, a PIL image, an RGB array or a `Photo`. Its own file is
+        left out of the results. `method` is a name, several names, or weights by name. `k` defaults to 10;
+        with `threshold`, a share of the largest distance, it defaults to all that match, and `combine` says
+        whether a photo must pass under every method or under any.
+        """
+        with self._reader.snapshot() as snapshot:
+            return queries.search(
+                snapshot,
+                query,
+                method=method,
+                k=k,
+                exact=exact,
+                threshold=threshold,
+                combine=combine,
+                unlike=unlike,
+                crop=crop,
+                under=under,
+            )
+
+    def photos(self, offset: int = 0, limit: int | None = None) -> list[Photo]:
+        """The indexed photos, by folder and name."""
+        with self._reader.snapshot() as snapshot:
+            return list(snapshot.catalog.page(offset, limit))
+
+    def photo(self, id_or_path: int | PathLike) -> Photo | None:
+        with self._reader.snapshot() as snapshot:
+            if isinstance(id_or_path, str | os.PathLike):
+                return snapshot.catalog.photo_at(id_or_path)
+            return snapshot.catalog.photos([int(id_or_path)]).get(id_or_path)
+
+    def thumbnail(self, photo: Photo) -> bytes | None:
+        """The stored JPEG of a photo's working image."""
+        return self._reader.thumbnail(photo)
+
+    def picture(self, example: Example, *, crop: Crop | None = None, longest: int = MAX_SIDE) -> Image.Image:
+        """An example as a viewer shows it. An offline photo's thumbnail stands in for it."""
+        with self._reader.snapshot() as snapshot:
+            return picture_of(
+                snapshot, queries.indexed_photo(snapshot, example) or example, crop, longest
+            ).image
+
+    @contextlib.contextmanager
+    def original(self, photo: Photo) -> Iterator[IO[bytes]]:
+        """The photo's own file, open for reading."""
+        try:
+            with open_original(os.fsencode(photo.path)) as file:
+                yield file
+        except OSError as error:
+            raise UnreadableImageError(photo.path, error.strerror or str(error)) from error
+
+    def vectors(self, method: str) -> MetricIndex:
+        """One method's descriptors as they are now, labelled by photo id, for searching by descriptor."""
+        with self._reader.snapshot() as snapshot:
+            return snapshot.vectors(method)
+
+    def failures(self) -> list[Failure]:
+        """The picture files that could not be read, with reasons."""
+        with self._reader.snapshot() as snapshot:
+            return snapshot.catalog.failures(snapshot.catalog.roots())
+
+    def info(self) -> dict[str, Any]:
+        """Contents, size, and each method's FAISS index and estimated recall."""
+        with self._reader.snapshot() as snapshot:
+            return summary(snapshot)
+
+    def verify(self) -> list[str]:
+        """Read the whole index, and return what is wrong with it, with remedies. Empty if it is sound."""
+        with self._reader.snapshot() as snapshot:
+            return list(verify.problems(snapshot))
+
+    def export(self, directory: PathLike, methods: Sequence[str] | None = None) -> dict[str, Any]:
+        """Write plain FAISS, NumPy and CSV files to a new folder, and return their manifest."""
+        with self._reader.snapshot() as snapshot:
+            return export.export(
+                snapshot, Path(directory).expanduser(), methods or snapshot.installed_methods
+            )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _put_methods(writer: Writer, methods: Methods, redo: Iterable[str]) -> None:
+    chosen = [methods] if isinstance(methods, str | Method) else list(methods)
+    redone = {redo} if isinstance(redo, str) else set(redo)
+    for choice in [*chosen, *sorted(redone)]:
+        name = choice.name if isinstance(choice, Method) else choice
+        old = writer.methods.get(name)
+        if old is None:
+            writer.put_method(StoredMethod.empty(get_method(choice)))
+        elif name in redone:
+            new = StoredMethod.empty(choice if isinstance(choice, Method) else old.method)
+            writer.put_method(dataclasses.replace(new, factory=old.factory, recall=old.recall))
+        elif isinstance(choice, Method) and choice != old.method:
+            raise InvalidInputError(
+                f"The index holds '{name}' with {json.loads(old.parameters)}. "
+                f"To replace those descriptors, add `--redo {name}`."
+            )

@@ -1,0 +1,45 @@
+"""Locations: absolute paths or URLs as bytes, with `/` between their parts. A folder's ends in `/`."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+_URL = re.compile(rb"[a-z][a-z0-9+]+://")
+
+
+def is_url(location: bytes) -> bool:
+    return bool(_URL.match(location))
+
+
+def spellings(path: PathLike) -> Iterator[bytes]:
+    """The locations under which a user's path may be indexed, the one without any links first."""
+    given = os.fsencode(path)
+    if is_url(given):
+        yield given.rstrip(b"/")
+        return
+    absolute = Path(os.path.expanduser(path)).absolute()
+    for resolved in (absolute, *absolute.parents):
+        spelled = Path(os.path.realpath(resolved), absolute.relative_to(resolved))
+        yield os.fsencode(spelled.as_posix()).rstrip(b"/")
+
+
+def folder_location(path: PathLike) -> bytes:
+    return next(spellings(path)) + b"/"
+
+
+def shown(location: bytes) -> str:
+    """The path or URL as users see it. `os.fsencode` gives its bytes back."""
+    text = os.fsdecode(location)
+    return text.rstrip("/") if is_url(location) else os.path.normpath(text)
+
+
+def suffix(location: bytes) -> str:
+    return os.fsdecode(os.path.splitext(location)[1]).lower()
+
+
+def below(folder: bytes) -> tuple[bytes, bytes]:
+    """The range of byte strings that start with `folder`. The empty folder is a whole root."""
+    return folder, folder + b"\xff" * 1025  # longer than any file name or object key

@@ -1,0 +1,49 @@
+"""An indexed photo's own file, which may have changed or gone offline."""
+
+import os
+
+from cbir_faiss.collection.catalog import Photo
+from cbir_faiss.collection.jobs import open_original
+from cbir_faiss.collection.listing import stamp_of
+from cbir_faiss.collection.locations import is_url
+from cbir_faiss.collection.reader import Snapshot
+from cbir_faiss.errors import UnreadableImageError
+from cbir_faiss.images import MAX_SIDE, Crop, ImageSource, Picture, read_picture
+from cbir_faiss.images.geometry import clip_crop, working_size
+from cbir_faiss.images.working import decode
+
+
+def is_changed(photo: Photo) -> bool:
+    """Whether the file is there, and not as it was indexed."""
+    try:
+        return stamp_of(os.stat(photo.path)) != photo.stamp
+    except OSError:
+        return False
+
+
+def picture_of(
+    snapshot: Snapshot, source: ImageSource | Photo, crop: Crop | None, longest: int = MAX_SIDE
+) -> Picture:
+    """The picture of any example. An offline photo's thumbnail stands in for it."""
+    if isinstance(source, Photo):
+        path = source.path
+    elif isinstance(source, str) and is_url(os.fsencode(source)):
+        path = source
+    else:
+        return read_picture(source, crop=crop, longest=longest)
+    try:
+        with open_original(os.fsencode(path)) as file:
+            return decode(file, path, crop, longest)
+    except OSError as error:
+        if isinstance(source, Photo) and (thumbnail := snapshot.thumbnail(source)):
+            size = source.width, source.height
+            return Picture(
+                read_picture(thumbnail, crop=crop and _on_thumbnail(crop, size), longest=longest).image, size
+            )
+        raise UnreadableImageError(path, error.strerror or str(error)) from error
+
+
+def _on_thumbnail(crop: Crop, size: tuple[int, int]) -> Crop:
+    x, y, width, height = clip_crop(crop, size)
+    across, down = (small / full for small, full in zip(working_size(*size), size, strict=True))
+    return int(x * across), int(y * down), max(1, round(width * across)), max(1, round(height * down))

@@ -1,0 +1,76 @@
+"""Bounded batches out to any executor, and their results back in order."""
+
+import concurrent.futures
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from cbir_faiss.collection.jobs import Batch
+from cbir_faiss.collection.report import Progress
+
+# Batches take well under a second each, so that an interrupted run loses little.
+BATCH_FILES = 32
+BATCH_BYTES = 4 * 2**20
+
+
+class File(NamedTuple):
+    root: int
+    path: bytes
+    size: int
+    stamp: str
+    id: int | None
+    """The image that the catalog has at this path."""
+    hash: bytes | None
+
+
+@dataclasses.dataclass
+class Pipeline:
+    executor: concurrent.futures.Executor
+    workers: int
+    roots: dict[int, bytes]
+    progress: Progress
+    between_batches: Callable[[], None]
+
+    def location(self, file: File) -> bytes:
+        return self.roots[file.root] + file.path
+
+    def run(
+        self, stage: str, job: Callable[[Sequence[bytes]], Batch], files: Iterable[File], total: int
+    ) -> Iterator[tuple[list[File], Batch]]:
+        if not total:
+            return
+        # Few files must still spread over all workers.
+        batches = _batches(files, min(BATCH_FILES, -(-total // (2 * self.workers))))
+        running: deque[tuple[list[File], concurrent.futures.Future[Batch]]] = deque()
+        done = 0
+        try:
+            while True:
+                self.progress(stage, done, total)
+                while len(running) < 3 * self.workers and (batch := next(batches, None)):
+                    running.append(
+                        (batch, self.executor.submit(job, [self.location(file) for file in batch]))
+                    )
+                if not running:
+                    return
+                batch, future = running[0]
+                if concurrent.futures.wait([future], timeout=1).done:
+                    yield batch, running.popleft()[1].result()
+                    done += len(batch)
+                self.between_batches()
+        finally:
+            for _, future in running:
+                future.cancel()
+
+
+def _batches(files: Iterable[File], most: int) -> Iterator[list[File]]:
+    batch: list[File] = []
+    size = 0
+    for file in files:
+        batch.append(file)
+        size += file.size
+        if len(batch) >= most or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

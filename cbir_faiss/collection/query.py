@@ -1,0 +1,155 @@
+"""From a user's examples and options to hits."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from cbir_faiss.collection import scoring
+from cbir_faiss.collection.catalog import Photo
+from cbir_faiss.collection.locations import PathLike
+from cbir_faiss.collection.originals import is_changed, picture_of
+from cbir_faiss.collection.reader import Snapshot
+from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.images import Crop, ImageSource
+from cbir_faiss.index.metric_index import positive
+from cbir_faiss.methods import ImageContext, Method
+
+DEFAULT_K = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Hit(Photo):
+    """A photo that a search found. It can be the example of another search."""
+
+    distance: float
+    """The method's true distance, or the fused score where several methods or `expand` decide the order."""
+    distances: dict[str, float] = dataclasses.field(hash=False)
+    """Each method's own distance."""
+    shares: dict[str, float] = dataclasses.field(hash=False)
+    """Each method's share of the fused score. They sum to 1."""
+
+
+Example = ImageSource | Photo
+Examples = Example | Sequence[Example]
+MethodChoice = str | Method | Sequence[str | Method] | Mapping[str, float]
+
+
+def method_weights(method: MethodChoice) -> dict[str, float]:
+    if not isinstance(method, Mapping):
+        chosen = [method] if isinstance(method, str | Method) else method
+        method = {one.name if isinstance(one, Method) else one: 1.0 for one in chosen}
+    if not all(0 <= weight < math.inf for weight in method.values()) or not any(method.values()):
+        raise InvalidInputError(
+            f"Cannot search by {dict(method)}. Give weights of 0 or more, at least one above 0."
+        )
+    return {name: weight for name, weight in method.items() if weight}
+
+
+def search(
+    snapshot: Snapshot,
+    query: Examples,
+    *,
+    method: MethodChoice | None,
+    k: int | None,
+    exact: bool,
+    threshold: float | None,
+    combine: str,
+    unlike: Examples,
+    crop: Crop | None,
+    under: PathLike | None,
+) -> list[Hit]:
+    k = None if k is None else positive("k", k)
+    if combine not in ("and", "or"):
+        raise InvalidInputError(f"Cannot combine by '{combine}'. Give 'and' or 'or'.")
+    if threshold is not None and not 0 < threshold <= 1:
+        raise InvalidInputError(
+            f"The threshold {threshold} is not a share of the largest distance. Give one up to 1, such as 0.25."
+        )
+    weights = method_weights(snapshot.default_method if method is None else method)
+    indexes = {name: snapshot.vectors(name) for name in weights}
+    likes, unlikes = _as_list(query), _as_list(unlike)
+    if not likes:
+        raise InvalidInputError("There is nothing to search for. Give at least one example.")
+    if crop and len(likes) > 1:
+        raise InvalidInputError("A crop applies to one example. Give one, or leave the crop out.")
+    liked = [_Described(snapshot, example, crop) for example in likes]
+    unliked = [_Described(snapshot, example, None) for example in unlikes]
+    terms = [
+        scoring.Term(
+            index,
+            np.array([example.descriptor(name) for example in liked]),
+            np.array([example.descriptor(name) for example in unliked]) if unliked else None,
+            weights[name],
+        )
+        for name, index in indexes.items()
+    ]
+    own_files = np.array([example.photo.id for example in liked + unliked if example.photo], np.int64)
+    among = None if under is None else _ids_under(snapshot, under)
+    if threshold is not None:
+        scored = scoring.score(terms, scoring.searched_ids(terms, among, own_files))
+        passed, relative = scoring.within_threshold(scored.distances, threshold, combine)
+        scored = (scored._replace(scores=relative) if len(terms) > 1 else scored).take(passed).best(k)
+    else:
+        k = k or DEFAULT_K
+        scored = scoring.nearest(terms, k, among, own_files, exact)
+    return _hits(snapshot, list(weights), scored)[:k]
+
+
+def _as_list(examples: Examples) -> list[Example]:
+    return list(examples) if isinstance(examples, list | tuple) else [examples]  # type: ignore[list-item]
+
+
+class _Described:
+    """An example, decoded at most once, and only if the index does not hold its descriptor."""
+
+    def __init__(self, snapshot: Snapshot, example: Example, crop: Crop | None) -> None:
+        self._snapshot, self._example, self._crop = snapshot, example, crop
+        self._context: ImageContext | None = None
+        self.photo = indexed_photo(snapshot, example)
+        # A `Photo` means the picture as it was indexed; a path means whatever the file holds now.
+        self._as_indexed = self.photo is not None and (
+            isinstance(example, Photo) or not is_changed(self.photo)
+        )
+
+    def descriptor(self, name: str) -> np.ndarray:
+        if self.photo and self._as_indexed and not self._crop:
+            index = self._snapshot.vectors(name)
+            if index.contains([self.photo.id])[0]:
+                return index.descriptors([self.photo.id])[0]
+        method = self._snapshot.stored(name).describer()
+        if self._context is None:
+            source = self.photo or self._example
+            self._context = ImageContext(picture_of(self._snapshot, source, self._crop).image)
+        return method.describe_batch([self._context])[0]
+
+
+def indexed_photo(snapshot: Snapshot, example: Example) -> Photo | None:
+    if isinstance(example, Photo):
+        known = snapshot.catalog.photos([example.id]).get(example.id)
+        # It may come from another index, where ids mean something else.
+        return known if known and known.hash == example.hash else snapshot.catalog.photo_at(example.path)
+    return snapshot.catalog.photo_at(example) if isinstance(example, str | os.PathLike) else None
+
+
+def _ids_under(snapshot: Snapshot, folder: PathLike) -> np.ndarray:
+    catalog = snapshot.catalog
+    return np.concatenate([catalog.ids_in(span) for span in catalog.spans(catalog.known_location(folder))])
+
+
+def _hits(snapshot: Snapshot, names: list[str], scored: scoring.Scored) -> list[Hit]:
+    ids = scored.ids.tolist()
+    photos = snapshot.catalog.photos(ids)
+    hits = []
+    for image_id, score, distances, parts in zip(
+        ids, scored.scores.tolist(), scored.distances.T.tolist(), scored.parts.T.tolist(), strict=True
+    ):
+        total = sum(parts)
+        shares = {
+            name: part / total if total else 1 / len(names) for name, part in zip(names, parts, strict=True)
+        }
+        own = dict(zip(names, distances, strict=True))
+        hits.append(Hit(**vars(photos[image_id]), distance=score, distances=own, shares=shares))
+    return sorted(hits, key=lambda hit: (hit.distance, hit.path))

@@ -1,0 +1,19 @@
+"""Thumbnails: the working image as a JPEG, keyed by content hash, in a file of their own."""
+
+import io
+import sqlite3
+
+from PIL import Image
+
+SCHEMA = "CREATE TABLE thumbnails (hash BLOB NOT NULL UNIQUE, jpeg BLOB NOT NULL);"
+
+
+def encode(image: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=75, comment=b"")
+    return buffer.getvalue()
+
+
+def read(database: sqlite3.Connection, content_hash: bytes) -> bytes | None:
+    row = database.execute("SELECT jpeg FROM thumbnails WHERE hash = ?", (content_hash,)).fetchone()
+    return row and row[0]

@@ -1,0 +1,138 @@
+"""A shortlist's file: FAISS's own bytes, any arrays (`.npz`), settings (JSON), then sizes and a checksum.
+
+A damaged FAISS file often loads without an error, so nothing reaches FAISS before the checksum agrees.
+"""
+
+import dataclasses
+import io
+import json
+import os
+import struct
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import xxhash
+
+from cbir_faiss.index.shortlist import Effort, Settings, Shortlist
+from cbir_faiss.metrics import Metric
+
+_SIZES = struct.Struct("<QQ")
+_DIGEST = 16
+_CHUNK = 2**18
+_LAYOUT = 1
+
+
+def write(path: Path, stamp: str, shortlist: Shortlist) -> None:
+    """Replace `path` atomically. `stamp` names the rows that the shortlist was made from."""
+    import faiss
+
+    arrays = io.BytesIO()
+    np.savez(arrays, allow_pickle=False, **shortlist.arrays())
+    header = json.dumps(
+        {"layout": _LAYOUT, "stamp": stamp, "settings": dataclasses.asdict(shortlist.settings)}
+    )
+    unfinished, digest = path.with_name(f"{path.name}.new"), xxhash.xxh3_128()
+    try:
+        with unfinished.open("wb") as file:
+            sizes = _SIZES.pack(arrays.tell(), len(header))
+            for part in (
+                faiss.serialize_index(shortlist.index).data,
+                arrays.getvalue(),
+                header.encode(),
+                sizes,
+            ):
+                file.write(part)
+                digest.update(part)
+            file.write(digest.digest())
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def is_whole(path: Path, stamp: str) -> bool:
+    with path.open("rb") as file:
+        return _header(file, stamp) is not None
+
+
+def read_settings(path: Path, stamp: str, metric: Metric) -> Settings | None:
+    """None if the file is missing, damaged, or made from other rows or another embedding."""
+    try:
+        with path.open("rb") as file:
+            return _settings(_header(file, stamp), metric)
+    except FileNotFoundError:
+        return None
+
+
+def read(path: Path, stamp: str, metric: Metric) -> Shortlist | None:
+    """None where `read_settings` gives None, or where this version of FAISS cannot read the file."""
+    if not path.exists():
+        return None
+    import faiss
+
+    from cbir_faiss.index.coded_shortlist import CodedShortlist
+    from cbir_faiss.index.factory_shortlist import FactoryShortlist
+
+    try:
+        with path.open("rb") as file:
+            header = _header(file, stamp)
+            settings = _settings(header, metric)
+            if header is None or settings is None:
+                return None
+            file.seek(header["arrays_at"])
+            arrays = dict(np.load(io.BytesIO(file.read(header["arrays_size"]))))
+            file.seek(0)  # through the open file: FAISS cannot open every path, and the path may be replaced
+            index = faiss.read_index(faiss.BufferedIOReader(source := faiss.PyCallbackIOReader(file.read)))
+            del source
+    except (FileNotFoundError, RuntimeError):
+        return None
+    return (
+        CodedShortlist(metric, index, settings, **arrays)
+        if arrays
+        else FactoryShortlist(metric, index, settings)
+    )
+
+
+def _header(file: IO[bytes], stamp: str) -> dict[str, Any] | None:
+    size = file.seek(0, os.SEEK_END) - _DIGEST
+    if size < _SIZES.size:
+        return None
+    file.seek(0)
+    digest = xxhash.xxh3_128()
+    for start in range(0, size, _CHUNK):
+        digest.update(file.read(min(_CHUNK, size - start)))
+    if file.read() != digest.digest():
+        return None
+    file.seek(size - _SIZES.size)
+    arrays_size, header_size = _SIZES.unpack(file.read(_SIZES.size))
+    header_at = file.seek(size - _SIZES.size - header_size)
+    header = json.loads(file.read(header_size)) | {
+        "arrays_at": header_at - arrays_size,
+        "arrays_size": arrays_size,
+    }
+    return header if (header["layout"], header["stamp"]) == (_LAYOUT, stamp) else None
+
+
+def _settings(header: dict[str, Any] | None, metric: Metric) -> Settings | None:
+    if header is None:
+        return None
+    settings = Settings(**header["settings"])
+    settings.efforts = {int(k): Effort(*effort) for k, effort in settings.efforts.items()}
+    settings.recall = {int(k): recall for k, recall in settings.recall.items()}
+    return (
+        settings
+        if (settings.metric, settings.embedding_version) == (metric.name, metric.embedding_version)
+        else None
+    )
+
+
+def sync_directory(directory: Path) -> None:
+    """Make new names in `directory` survive a power cut. Windows has no such call, and needs none."""
+    if os.name == "posix":
+        handle = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

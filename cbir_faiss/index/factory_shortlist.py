@@ -1,0 +1,122 @@
+"""A shortlist from any L2 FAISS index over the metric's embedding."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import faiss
+import numpy as np
+
+from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.index.shortlist import BYTE_COST, Effort, Settings, Shortlist, ladder, training_rows
+from cbir_faiss.kernels import read_only
+from cbir_faiss.metrics import Metric
+
+_ADD_ROWS = 65_536
+
+
+class TrainingError(InvalidInputError):
+    """FAISS cannot train this kind of index on these rows."""
+
+
+def empty_index(factory: Any, dim: int) -> Any:
+    """A new index from a factory string, or the user's own, checked."""
+    if isinstance(factory, str):
+        try:
+            return faiss.index_factory(dim, factory)
+        except RuntimeError as error:
+            raise InvalidInputError(
+                f"FAISS cannot make '{factory}' for {dim} dimensions: {_cause(error)}. "
+                "Give a factory string such as 'HNSW32' or 'IVF1024,SQ8'."
+            ) from error
+    if not isinstance(factory, faiss.Index) or (factory.d, factory.ntotal, factory.metric_type) != (
+        dim,
+        0,
+        faiss.METRIC_L2,
+    ):
+        raise InvalidInputError(
+            f"Give a factory string, or an empty L2 faiss.Index of {dim} dimensions: the embedding's width."
+        )
+    return factory
+
+
+def _cause(error: RuntimeError) -> str:
+    return re.sub(r"^.* at \S+:\d+: ", "", str(error), flags=re.DOTALL).strip()
+
+
+class FactoryShortlist(Shortlist):
+    def __init__(self, metric: Metric, index: Any, settings: Settings) -> None:
+        super().__init__(metric, index, settings)
+        # Our re-ranking does what a refinement stage would, so the search starts below one.
+        top = faiss.downcast_index(index)
+        self._searched = faiss.downcast_index(top.base_index) if isinstance(top, faiss.IndexRefine) else top
+        self._core, self._needs_ids = self._searched, False
+        while isinstance(self._core, faiss.IndexPreTransform | faiss.IndexIDMap):
+            self._needs_ids |= isinstance(self._core, faiss.IndexIDMap)
+            self._core = faiss.downcast_index(self._core.index)
+
+    @classmethod
+    def train(
+        cls, metric: Metric, matrix: np.ndarray, live_rows: np.ndarray, factory: Any
+    ) -> "FactoryShortlist":
+        if isinstance(factory, str):
+            index, name = empty_index(factory, metric.map_rows(matrix[:1]).shape[1]), factory
+        else:
+            index, name = factory, type(factory).__name__
+            index.reset()
+        shortlist = cls(metric, index, Settings(name, metric.name, metric.embedding_version))
+        if not index.is_trained:
+            lists = shortlist._core.nlist if isinstance(shortlist._core, faiss.IndexIVF) else 0
+            if lists:
+                shortlist._core.cp.min_points_per_centroid = 1  # or FAISS prints a warning
+            rows = training_rows(live_rows, max(32_768, 40 * lists))
+            try:
+                index.train(metric.map_rows(read_only(matrix[rows])))
+            except RuntimeError as error:
+                raise TrainingError(
+                    f"FAISS cannot train '{name}' on {len(rows)} rows: {_cause(error)}. Choose a smaller index."
+                ) from error
+        return shortlist
+
+    @property
+    def knob(self) -> str | None:
+        """FAISS's name for this index's breadth."""
+        if isinstance(self._core, faiss.IndexIVF):
+            return "nprobe"
+        return "efSearch" if isinstance(self._core, faiss.IndexHNSW) else None
+
+    def extend(self, matrix: np.ndarray) -> None:
+        for start in range(self.settings.covered, len(matrix), _ADD_ROWS):
+            embedded = self.metric.map_rows(matrix[start : start + _ADD_ROWS])
+            if self._needs_ids:
+                self.index.add_with_ids(embedded, np.arange(start, start + len(embedded)))
+            else:
+                self.index.add(embedded)
+            self.settings.covered += len(embedded)
+
+    def candidates(self, queries: np.ndarray, effort: Effort) -> np.ndarray:
+        parameters = self._parameters(effort.breadth)
+        return self._searched.search(self.metric.map_queries(queries), effort.length, params=parameters)[1]
+
+    def _parameters(self, breadth: int) -> Any:
+        if isinstance(self._core, faiss.IndexIVF):
+            kind = (
+                faiss.IVFPQSearchParameters
+                if isinstance(self._core, faiss.IndexIVFPQ)
+                else faiss.SearchParametersIVF
+            )
+            return kind(nprobe=min(breadth, self._core.nlist))
+        return (
+            faiss.SearchParametersHNSW(efSearch=breadth) if isinstance(self._core, faiss.IndexHNSW) else None
+        )
+
+    def breadths(self) -> Iterator[tuple[int, float, float]]:
+        core = self._core
+        if isinstance(core, faiss.IndexIVF):
+            list_cost = BYTE_COST * core.code_size * core.ntotal / core.nlist + 1000
+            return ((probes, probes * list_cost, math.inf) for probes in ladder(1, core.nlist))
+        if isinstance(core, faiss.IndexHNSW):
+            # The graph search widens to the number of results asked for, which would hide a narrow breadth.
+            return ((width, 10.0 * width * core.d, width) for width in ladder(16, 4096))
+        return iter([(1, 0.0, math.inf)])
