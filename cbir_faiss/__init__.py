@@ -22,11 +22,13 @@ _LAZY = {
     "metrics": ("Metric", "get_metric"),
     "methods": ("ImageContext", "Method", "describe", "describe_all", "get_method", "list_methods"),
     "index": ("MetricIndex",),
+    "evaluation": ("Evaluation", "evaluate"),
     "collection": ("Hit", "ImageIndex", "Photo", "SyncReport", "list_indexes"),
 }
 
 if TYPE_CHECKING:
     from cbir_faiss.collection import Hit, ImageIndex, Photo, SyncReport, list_indexes
+    from cbir_faiss.evaluation import Evaluation, evaluate
     from cbir_faiss.images import load_image
     from cbir_faiss.index import MetricIndex
     from cbir_faiss.methods import ImageContext, Method, describe, describe_all, get_method, list_methods
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CbirError",
+    "Evaluation",
     "Hit",
     "ImageContext",
     "ImageIndex",
@@ -51,6 +54,7 @@ __all__ = [
     "UnreadableImageError",
     "describe",
     "describe_all",
+    "evaluate",
     "get_method",
     "get_metric",
     "list_indexes",

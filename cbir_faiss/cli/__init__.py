@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cbir_faiss import __version__
-from cbir_faiss.cli import indexing, inspecting, managing, searching, serving
+from cbir_faiss.cli import evaluating, indexing, inspecting, managing, searching, serving
 from cbir_faiss.cli.output import route_messages, say
 from cbir_faiss.errors import CbirError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
 )
 
 _PANELS = {
-    "Find pictures": [indexing.index, searching.search, serving.serve, serving.demo],
+    "Find pictures": [indexing.index, searching.search, serving.serve, serving.demo, evaluating.evaluate],
     "Look at indexes": [inspecting.list_, inspecting.info, inspecting.methods, inspecting.failures],
     "Manage an index": [
         managing.remove,

@@ -38,6 +38,7 @@ Index = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Expand = Annotated[bool, typer.Option("--expand", help="Re-rank the results by their own neighbours.")]
 Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Threads. By default, one per core.")]
 Parameters = Annotated[
     list[str] | None,

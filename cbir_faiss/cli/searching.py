@@ -50,6 +50,7 @@ def search(
         str | None, typer.Option(metavar="X,Y,W,H", help="A region of the example, in its upright pixels.")
     ] = None,
     under: Annotated[str | None, typer.Option(metavar="FOLDER", help="Search only this folder.")] = None,
+    expand: options.Expand = False,
     index: options.Index = "default",
     json: options.Json = False,
 ) -> None:
@@ -68,6 +69,7 @@ def search(
             unlike=unlike or [],
             crop=region,
             under=under,
+            expand=expand,
         )
         if json:
             fields = ("id", "path", "distance", "distances", "shares", "width", "height")

@@ -48,11 +48,22 @@ def is_ours(path: Path) -> bool:
         return False
 
 
+class FrozenConnection(sqlite3.Connection):
+    """Takes no locks and notices no commits, so it must not be kept."""
+
+
 def connect_reader(path: Path) -> sqlite3.Connection:
-    # WAL mode cannot start without its log, so a read-only copy that lacks it is opened as a plain file.
-    frozen = not files_of(path)[0].exists() and not os.access(path.parent, os.W_OK)
-    database = _connect(path, "immutable=1" if frozen else "mode=ro")
-    version = database.execute("PRAGMA user_version").fetchone()[0]
+    database = _connect(path, "mode=ro")
+    try:
+        version = database.execute("PRAGMA user_version").fetchone()[0]
+    except sqlite3.OperationalError:
+        # WAL mode needs two side files, which a read-only folder or a full disk cannot give.
+        database.close()
+        log = files_of(path)[0]
+        if log.exists() and log.stat().st_size:
+            raise
+        database = _connect(path, "immutable=1", FrozenConnection)
+        version = database.execute("PRAGMA user_version").fetchone()[0]
     if version > FORMAT_VERSION:
         database.close()
         raise StorageError(
@@ -75,10 +86,13 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
         database.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
 
 
-def _connect(path: Path, options: str) -> sqlite3.Connection:
+def _connect(
+    path: Path, options: str, factory: type[sqlite3.Connection] = sqlite3.Connection
+) -> sqlite3.Connection:
     return sqlite3.connect(
         f"{path.as_uri()}?{options}",
         uri=True,
+        factory=factory,
         timeout=_BUSY_SECONDS,
         isolation_level=None,
         check_same_thread=False,

@@ -177,13 +177,15 @@ class ImageIndex:
         unlike: Examples = (),
         crop: Crop | None = None,
         under: PathLike | None = None,
+        expand: bool = False,
     ) -> list[Hit]:
         """The photos most like one example or several, nearest first and ties by path.
 
         An example is a path, bytes, a file object, a PIL image, an RGB array or a `Photo`. Its own file is
         left out of the results. `method` is a name, several names, or weights by name. `k` defaults to 10;
         with `threshold`, a share of the largest distance, it defaults to all that match, and `combine` says
-        whether a photo must pass under every method or under any.
+        whether a photo must pass under every method or under any. `expand` re-ranks by the results' own
+        neighbours.
         """
         with self._reader.snapshot() as snapshot:
             return queries.search(
@@ -197,6 +199,7 @@ class ImageIndex:
                 unlike=unlike,
                 crop=crop,
                 under=under,
+                expand=expand,
             )
 
     def photos(self, offset: int = 0, limit: int | None = None) -> list[Photo]:

@@ -59,9 +59,9 @@ def hash_files(locations: Sequence[bytes]) -> Batch:
     return Batch(outcomes)
 
 
-def describe_files(methods: Sequence[Method], locations: Sequence[bytes]) -> Batch:
+def describe_files(methods: Sequence[Method], locations: Sequence[bytes], thumbnail: bool = True) -> Batch:
     contexts: list[ImageContext] = []
-    batch = Batch([_read(location, contexts) for location in locations])
+    batch = Batch([_read(location, contexts, thumbnail) for location in locations])
     for method in methods if contexts else ():
         try:
             descriptors = method.metric.checked(method.describe_batch(contexts), method.dim)
@@ -73,7 +73,7 @@ def describe_files(methods: Sequence[Method], locations: Sequence[bytes]) -> Bat
     return batch
 
 
-def _read(location: bytes, contexts: list[ImageContext]) -> Read | Unread:
+def _read(location: bytes, contexts: list[ImageContext], thumbnail: bool) -> Read | Unread:
     ending = suffix(location)
     if ending in RAW_SUFFIXES:  # most are TIFFs whose first frame is a tiny preview
         return Unread("unsupported", "camera RAW files are not read")
@@ -99,7 +99,7 @@ def _read(location: bytes, contexts: list[ImageContext]) -> Read | Unread:
             else fault
         )
     contexts.append(ImageContext(picture.image))
-    return Read(digest, *picture.size, thumbnails.encode(picture.image))
+    return Read(digest, *picture.size, thumbnails.encode(picture.image) if thumbnail else b"")
 
 
 def _storage_fault(error: OSError) -> Unread:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cbir_faiss.collection import scoring
+from cbir_faiss.collection import expansion, scoring
 from cbir_faiss.collection.catalog import Photo
 from cbir_faiss.collection.locations import PathLike
 from cbir_faiss.collection.originals import is_changed, picture_of
@@ -60,6 +60,7 @@ def search(
     unlike: Examples,
     crop: Crop | None,
     under: PathLike | None,
+    expand: bool,
 ) -> list[Hit]:
     k = None if k is None else positive("k", k)
     if combine not in ("and", "or"):
@@ -67,6 +68,10 @@ def search(
     if threshold is not None and not 0 < threshold <= 1:
         raise InvalidInputError(
             f"The threshold {threshold} is not a share of the largest distance. Give one up to 1, such as 0.25."
+        )
+    if threshold is not None and expand:
+        raise InvalidInputError(
+            "A threshold applies to true distances, which expanding changes. Choose one of the two."
         )
     weights = method_weights(snapshot.default_method if method is None else method)
     indexes = {name: snapshot.vectors(name) for name in weights}
@@ -90,11 +95,16 @@ def search(
     among = None if under is None else _ids_under(snapshot, under)
     if threshold is not None:
         scored = scoring.score(terms, scoring.searched_ids(terms, among, own_files))
-        passed, relative = scoring.within_threshold(scored.distances, threshold, combine)
-        scored = (scored._replace(scores=relative) if len(terms) > 1 else scored).take(passed).best(k)
+        relative = scoring.relative(scored.distances, combine)
+        scored = (
+            (scored._replace(scores=relative) if len(terms) > 1 else scored)
+            .take(relative < threshold)
+            .best(k)
+        )
     else:
         k = k or DEFAULT_K
-        scored = scoring.nearest(terms, k, among, own_files, exact)
+        scored = scoring.nearest(terms, max(k, expansion.POOL) if expand else k, among, own_files, exact)
+        scored = expansion.expanded(terms, scored).best(k) if expand else scored
     return _hits(snapshot, list(weights), scored)[:k]
 
 

@@ -37,7 +37,10 @@ class _Pool:
             yield connection
         finally:
             connection.rollback()
-            self._idle.append(connection)
+            if isinstance(connection, database.FrozenConnection):
+                connection.close()
+            else:
+                self._idle.append(connection)
 
     def close(self) -> None:
         while self._idle:

@@ -75,18 +75,22 @@ class Scored(NamedTuple):
 
 
 def score(terms: Sequence[Term], ids: np.ndarray) -> Scored:
-    """One term scores by its distance; several by the weighted mean of their scaled distances."""
     distances = np.array([term.distances(ids) for term in terms], np.float64).reshape(len(terms), len(ids))
+    return fused(terms, ids, distances)
+
+
+def fused(terms: Sequence[Term], ids: np.ndarray, distances: np.ndarray) -> Scored:
+    """One term scores by its distance; several by the weighted mean of their scaled distances."""
     if len(terms) == 1:
         return Scored(ids, distances[0], distances, distances)
-    total = sum(term.weight for term in terms)
-    parts = np.array(
-        [
-            term.weight / total * (row - term.floor).clip(0) / term.scale
-            for term, row in zip(terms, distances, strict=True)
-        ]
-    )
+    parts = fusion_parts(terms, distances)
     return Scored(ids, parts.sum(axis=0), distances, parts)
+
+
+def fusion_parts(terms: Sequence[Term], distances: np.ndarray) -> np.ndarray:
+    total = sum(term.weight for term in terms)
+    scaled = zip(terms, distances, strict=True)
+    return np.array([term.weight / total * (own - term.floor).clip(0) / term.scale for term, own in scaled])
 
 
 def searched_ids(terms: Sequence[Term], ids: np.ndarray | None, without: np.ndarray) -> np.ndarray:
@@ -124,13 +128,7 @@ def _nearest_to_one(term: Term, k: int, among: np.ndarray | None, without: np.nd
         depth = min(8 * depth, len(term.index) + 1)  # the tie at the k-th place goes on
 
 
-def within_threshold(distances: np.ndarray, threshold: float, combine: str) -> tuple[np.ndarray, np.ndarray]:
-    """Kekre and Patil's retrieval on (methods, images) distances: which images pass, and how they rank."""
-    largest = distances.max(axis=1, keepdims=True, initial=0)
-    passed = (distances < threshold * largest) | (largest == 0)
-    relative = distances / np.maximum(largest, _TINY)
-    return (
-        (passed.all(axis=0), relative.max(axis=0))
-        if combine == "and"
-        else (passed.any(axis=0), relative.min(axis=0))
-    )
+def relative(distances: np.ndarray, combine: str) -> np.ndarray:
+    """What Kekre and Patil's threshold applies to: (methods, images) distances as shares of each method's largest."""
+    shares = distances / np.maximum(distances.max(axis=1, keepdims=True, initial=0), _TINY)
+    return shares.max(axis=0) if combine == "and" else shares.min(axis=0)

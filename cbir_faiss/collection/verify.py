@@ -1,6 +1,7 @@
 """Checks that an index's parts are whole and agree with each other."""
 
 import contextlib
+import sqlite3
 import zlib
 from collections.abc import Iterator
 
@@ -52,16 +53,15 @@ def _thumbnail_problems(snapshot: Snapshot) -> Iterator[str]:
     missing = snapshot.catalog.image_count()
     if path.exists():
         try:
-            with (
-                database.storage_errors(path),
-                contextlib.closing(database.connect_reader(path)) as thumbnails,
-            ):
+            with contextlib.closing(database.connect_reader(path)) as thumbnails:
                 whole = thumbnails.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
                 missing = sum(
                     not thumbnails.execute("SELECT 1 FROM thumbnails WHERE hash = ?", row).fetchone()
                     for row in snapshot.catalog.execute("SELECT hash FROM files")
                 )
-        except StorageError:
+        except sqlite3.OperationalError:
+            raise  # the disk's fault, not the file's
+        except sqlite3.DatabaseError:
             whole = False
         if not whole:
             yield f"The thumbnails are damaged. Delete {path}, then run `cbir index`."

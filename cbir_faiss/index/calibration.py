@@ -24,7 +24,7 @@ _NEVER = 2**31 - 1
 
 def rerank_cost(dim: int) -> float:
     """Nanoseconds for FAISS to keep a candidate and for us to measure it."""
-    return 60 + 0.35 * dim
+    return 80 + 0.25 * dim
 
 
 def scan_cost(dim: int) -> float:
@@ -56,7 +56,7 @@ class _Sample:
         # Among rows tied past the end of what we looked at, any is as good as another.
         truth = np.take_along_axis(distances, self._absent[:, None] + np.arange(_KS[-1]), axis=1)
         self._counted = truth < distances[:, -1:]
-        self.reach = float(np.quantile(truth[:, _KS[0] - 1], 0.97, method="lower"))
+        self.reach = float(np.quantile(truth[:, _KS[0] - 1], 0.995, method="lower"))
 
     @property
     def is_telling(self) -> bool:

@@ -181,11 +181,12 @@ class MetricIndex:
         with self._lock:
             return ranking.within(self.metric, self._rows, matrix, radius, self._allowed(ids)[0])
 
-    def distances(self, queries: ArrayLike, ids: ArrayLike) -> np.ndarray:
-        """(queries, ids) exact distances to the rows of these ids."""
+    def distances(self, queries: ArrayLike, ids: ArrayLike | None = None) -> np.ndarray:
+        """(queries, ids) exact distances to the rows of these ids, by default to all in the order added."""
         matrix = self.metric.checked(queries, self.dim)
         with self._lock:
-            return self.metric.measure(matrix, self._rows.matrix, self._rows_of(ids))
+            rows = self._rows.live.nonzero()[0].copy() if ids is None else self._rows_of(ids)
+            return self.metric.measure(matrix, self._rows.matrix, rows)
 
     def _allowed(self, ids: ArrayLike | None) -> tuple[np.ndarray, int]:
         if ids is None:

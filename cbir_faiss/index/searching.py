@@ -11,7 +11,7 @@ from cbir_faiss.index.rows import Rows
 from cbir_faiss.index.shortlist import Effort, Shortlist
 
 _BATCH_CANDIDATES = 2**19
-_STEP = 4
+_STEP = 3
 
 
 def search(

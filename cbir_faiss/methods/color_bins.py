@@ -71,6 +71,18 @@ def bin_variances(context: ImageContext, levels: Levels) -> np.ndarray:
 
 
 @kernel
+def hexcone(word: int) -> tuple[np.float32, np.float32, np.float32]:
+    """A packed pixel's largest sample, its chroma c, and its hue as a turn from 0 to 6c."""
+    f32 = np.float32
+    r, g, b = f32(np.uint8(word)), f32(np.uint8(word >> 8)), f32(np.uint8(word >> 16))
+    high = max(r, g, b)
+    chroma = high - min(r, g, b)
+    from_red = g - b + (f32(6) * chroma if g < b else f32(0))
+    from_others = b - r + f32(2) * chroma if high == g else r - g + f32(4) * chroma
+    return high, chroma, from_red if high == r else from_others
+
+
+@kernel
 def _color_bins(packed: np.ndarray, hues: int, saturations: int, values: int) -> np.ndarray:
     # Every product is an integer below 2**24, so float32 division truncates as integer division does,
     # and unlike that it vectorises.
@@ -78,13 +90,7 @@ def _color_bins(packed: np.ndarray, hues: int, saturations: int, values: int) ->
     pixels = packed.ravel()
     bins = np.empty(pixels.size, np.uint16)
     for index in range(pixels.size):
-        word = np.int32(pixels[index])
-        r, g, b = f32(np.uint8(word)), f32(np.uint8(word >> 8)), f32(np.uint8(word >> 16))
-        high = max(r, g, b)
-        chroma = high - min(r, g, b)
-        from_red = g - b + (f32(6) * chroma if g < b else f32(0))
-        from_others = b - r + f32(2) * chroma if high == g else r - g + f32(4) * chroma
-        turn = from_red if high == r else from_others
+        high, chroma, turn = hexcone(pixels[index])
         hue = np.floor(f32(hues) * turn / max(f32(6) * chroma, f32(1)))
         saturation = min(np.floor(f32(saturations) * chroma / max(high, f32(1))), f32(saturations - 1))
         value = np.floor(f32(values) * high * f32(1 / 256))

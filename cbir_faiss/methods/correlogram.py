@@ -9,7 +9,7 @@ from cbir_faiss.methods.base import Method
 from cbir_faiss.methods.context import ImageContext
 from cbir_faiss.metrics import ChiSquare
 
-_COLORS = 64
+COLORS = 64
 _OUTSIDE = 255
 
 
@@ -29,7 +29,7 @@ class Correlogram(Method):
 
     @property
     def dim(self) -> int:
-        return _COLORS * len(self.distances)
+        return COLORS * len(self.distances)
 
     def describe(self, context: ImageContext) -> np.ndarray:
         return _correlogram(context.packed, np.array(self.distances))
@@ -39,22 +39,22 @@ class Correlogram(Method):
 def _correlogram(packed: np.ndarray, distances: np.ndarray) -> np.ndarray:
     height, width = packed.shape
     margin = distances.max()
-    colors = _padded_colors(packed, margin)
-    shares = np.zeros((_COLORS, len(distances)))
-    areas = np.zeros(_COLORS, np.int64)
+    colors = rgb_colors(packed, margin)
+    shares = np.zeros((COLORS, len(distances)))
+    areas = np.zeros(COLORS, np.int64)
     for y in range(height):
         for color in colors[y, margin : margin + width]:
             areas[color] += 1
     for column, distance in enumerate(distances):
         matches = _matches(colors, height, distance)
         outside = _pairs_outside(colors[:height, margin : margin + width], distance)
-        for color in range(_COLORS):
+        for color in range(COLORS):
             shares[color, column] = 2 * matches[color] / max(8 * distance * areas[color] - outside[color], 1)
     return shares.ravel()
 
 
 @kernel
-def _padded_colors(packed: np.ndarray, margin: int) -> np.ndarray:
+def rgb_colors(packed: np.ndarray, margin: int) -> np.ndarray:
     """RGB colours with a border that matches none of them, so that no offset needs a bounds check."""
     height, width = packed.shape
     colors = np.full((height + margin + 1, width + 2 * margin), _OUTSIDE, np.uint8)
@@ -102,7 +102,7 @@ def _add_matches(
 def _pairs_outside(colors: np.ndarray, distance: int) -> np.ndarray:
     """Per colour, how many ring positions of its pixels fall outside the picture."""
     height, width = colors.shape
-    outside = np.zeros(_COLORS, np.int64)
+    outside = np.zeros(COLORS, np.int64)
     for y in range(height):
         outer_rows, inner_rows = _reach(y, distance, height), _reach(y, distance - 1, height)
         x = 0

@@ -8,9 +8,12 @@ from typing import Any
 from cbir_faiss.errors import InvalidInputError, UnknownMethodError
 from cbir_faiss.methods.base import Method
 
-DEFAULT_METHOD = "remsf"
+DEFAULT_METHOD = "color-texture"
+THRESHOLD_PAIR = ("row-col-mean", "row-col-variance")
+"""The methods that Kekre and Patil combine with AND and OR."""
 
 _BUILT_IN = {
+    "color-texture": "color_texture:ColorTexture",
     "histogram": "histogram:Histogram",
     "annular": "annular:Annular",
     "sch": "spread:Sch",
@@ -20,6 +23,7 @@ _BUILT_IN = {
     "remsf": "markov:Remsf",
     "row-col-mean": "row_col:RowColMean",
     "row-col-variance": "row_col:RowColVariance",
+    "ccv": "ccv:Ccv",
 }
 
 

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
-_ROWS_AHEAD = 3
+_ROWS_AHEAD = 6
 _CACHE_LINE = 64
 
 

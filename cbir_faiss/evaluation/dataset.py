@@ -1,0 +1,93 @@
+"""A labelled folder, described."""
+
+import dataclasses
+import functools
+import logging
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+
+import numpy as np
+
+from cbir_faiss.collection.jobs import Unread, describe_files
+from cbir_faiss.collection.listing import FolderListing
+from cbir_faiss.collection.locations import folder_location, suffix
+from cbir_faiss.collection.pipeline import File, Pipeline
+from cbir_faiss.collection.report import Progress
+from cbir_faiss.collection.roots import require_folder
+from cbir_faiss.errors import CbirError, InvalidInputError
+from cbir_faiss.evaluation import truth
+from cbir_faiss.evaluation.table import Table, read_table
+from cbir_faiss.images.formats import PICTURE_SUFFIXES
+from cbir_faiss.methods import Method
+
+
+@dataclasses.dataclass
+class Dataset:
+    names: list[str]
+    """The readable pictures' relative paths, sorted, so that ties by number are ties by path."""
+    descriptors: dict[str, np.ndarray]
+    queries: list[truth.Query]
+
+
+def load(
+    folder: Path,
+    table_path: Path | None,
+    methods: Sequence[Method],
+    executor: Executor,
+    workers: int,
+    progress: Progress,
+) -> Dataset:
+    require_folder(folder)
+    root = folder_location(folder)
+    listing = FolderListing(root, [root], [])
+    entries = sorted(listing)
+    if listing.unreadable:
+        path, reason = min(listing.unreadable.items())
+        raise InvalidInputError(f"Cannot list {folder / os.fsdecode(path)}: {reason}. Check its permissions.")
+    files = [File(0, *entry, None, None) for entry in entries if suffix(entry[0]) in PICTURE_SUFFIXES]
+    table = _table(folder, table_path, [os.fsdecode(file.path) for file in files])
+
+    names: list[str] = []
+    descriptors = {method.name: np.empty((len(files), method.dim), np.float32) for method in methods}
+    job = functools.partial(describe_files, methods, thumbnail=False)
+    for batch_files, batch in Pipeline(executor, workers, {0: root}, progress, lambda: None).run(
+        "Describing", job, files, len(files)
+    ):
+        for name, message in batch.method_errors.items():
+            raise CbirError(f"'{name}' failed: {message}")
+        for name, rows in batch.descriptors.items():
+            descriptors[name][len(names) : len(names) + len(rows)] = rows
+        for file, outcome in zip(batch_files, batch.outcomes, strict=True):
+            if isinstance(outcome, Unread):
+                logging.getLogger(__name__).warning("Left out %s: %s", os.fsdecode(file.path), outcome.reason)
+            else:
+                names.append(os.fsdecode(file.path))
+
+    numbers = {name: number for number, name in enumerate(names)}
+    queries = truth.from_labels([(numbers[name], label) for name, label in table.labels if name in numbers])
+    queries += truth.from_pairs(
+        [(numbers[a], numbers[b]) for a, b in table.pairs if a in numbers and b in numbers]
+    )
+    if not queries:
+        raise InvalidInputError(
+            f"No picture in {folder} has a relevant other. Lay it out as <class>/<file> with two or more files "
+            "in a class, or give a CSV with --labels."
+        )
+    return Dataset(names, {name: rows[: len(names)] for name, rows in descriptors.items()}, queries)
+
+
+def _table(folder: Path, given: Path | None, names: list[str]) -> Table:
+    """The given table; else the class folders; else the one table that a flat folder holds."""
+    by_folder = [(name, name.split("/")[0]) for name in names if "/" in name]
+    if given is None and len({label for _, label in by_folder}) < 2:
+        found = [
+            path
+            for path in folder.iterdir()
+            if path.suffix.lower() in (".csv", ".tsv") and path.name[0] != "."
+        ]
+        if len(found) > 1:
+            raise InvalidInputError(f"{folder} holds several tables. Name one with --labels.")
+        given = found[0] if found else None
+    return read_table(given, folder, names) if given else Table(by_folder, [])

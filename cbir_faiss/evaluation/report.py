@@ -1,0 +1,147 @@
+"""An evaluation as one HTML page, and the same tables as CSV."""
+
+import csv
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.evaluation.measures import KS, THRESHOLDS
+from cbir_faiss.evaluation.plots import Axis, line_plot, unit_axis
+from cbir_faiss.evaluation.results import BY_K, Evaluation
+from cbir_faiss.text import printable, spreadsheet_text
+
+Rows = list[list[Any]]
+
+_PAGE = "report.html"
+_TABLES = ("summary", "classes", "curves", "thresholds")
+_MARK = '<meta name="generator" content="cbir-faiss">'
+_SYMBOLS = dict(zip(BY_K, ("P", "R", "Pav", "Rav"), strict=True))
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1360px; margin: 2rem auto; padding: 0 1rem }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; display: block; overflow-x: auto }
+th, td { padding: .25rem .7rem; border-bottom: 1px solid #e3e3e3; text-align: right; white-space: nowrap }
+th:first-child, td:first-child { text-align: left }
+svg { max-width: 100%; height: auto; margin-top: 1.5rem }
+"""
+
+
+def check_directory(directory: Path) -> None:
+    """An earlier report may be replaced; other files of the same names may not."""
+    page = directory / _PAGE
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        earlier = page.exists() and _MARK.encode() in page.read_bytes()
+    except OSError as error:
+        raise InvalidInputError(
+            f"Cannot write to {directory}: {error.strerror}. Choose another folder."
+        ) from error
+    for path in [page, *(directory / f"{name}.csv" for name in _TABLES)]:
+        if path.exists() and not earlier:
+            raise InvalidInputError(
+                f"{path} is not part of a report, and would be overwritten. Choose another folder."
+            )
+
+
+def write_report(evaluation: Evaluation, directory: Path) -> Path:
+    check_directory(directory)
+    (directory / _PAGE).write_text(_page(evaluation), encoding="utf-8")
+    every = [(key, str(k)) for key in BY_K for k in KS]
+    tables = (
+        summary_rows(evaluation, every),
+        _class_rows(evaluation),
+        _curve_rows(evaluation),
+        threshold_rows(evaluation),
+    )
+    for name, rows in zip(_TABLES, tables, strict=True):
+        with (directory / f"{name}.csv").open(
+            "w", newline="", encoding="utf-8-sig", errors="surrogateescape"
+        ) as file:
+            csv.writer(file).writerows(
+                [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+            )
+    return directory / _PAGE
+
+
+def summary_rows(evaluation: Evaluation, measures: list[tuple[str, str]]) -> Rows:
+    feedback = [f"P@20 {when} feedback" for when in next(iter(evaluation.values())).get("feedback", ())]
+    return [["Method", "mAP", *(f"{_SYMBOLS[key]}@{k}" for key, k in measures), *feedback]] + [
+        [name, result["map"], *(result[key][k] for key, k in measures), *result.get("feedback", {}).values()]
+        for name, result in evaluation.items()
+    ]
+
+
+def threshold_rows(evaluation: Evaluation) -> Rows:
+    figures = {name: result["threshold"] for name, result in evaluation.items() if "threshold" in result}
+    for combined in (result["combined"] for result in evaluation.values() if "combined" in result):
+        figures |= {f" {key.upper()} ".join(combined["methods"]): combined[key] for key in ("and", "or")}
+    return [["Method", *(f"{symbol} at {threshold}" for threshold in THRESHOLDS for symbol in "PR")]] + [
+        [name, *(value for pair in by_threshold.values() for value in pair.values())]
+        for name, by_threshold in figures.items()
+    ]
+
+
+def _class_rows(evaluation: Evaluation) -> Rows:
+    return [["Method", "Class", "Queries", "mAP", "P@10", "P@20", "R@100"]] + [
+        [
+            name,
+            label,
+            one["queries"],
+            one["map"],
+            one["precision"]["10"],
+            one["precision"]["20"],
+            one["recall"]["100"],
+        ]
+        for name, result in evaluation.items()
+        for label, one in result["classes"].items()
+    ]
+
+
+def _curves(evaluation: Evaluation) -> dict[str, list[tuple[float, float]]]:
+    return {name: list(zip(*result["curve"].values(), strict=True)) for name, result in evaluation.items()}
+
+
+def _curve_rows(evaluation: Evaluation) -> Rows:
+    return [["Method", "Recall", "Precision"]] + [
+        [name, *point] for name, curve in _curves(evaluation).items() for point in curve
+    ]
+
+
+def _html_table(rows: Rows) -> str:
+    def cells(tag: str, row: list[Any]) -> str:
+        texts = (f"{cell:.3f}" if isinstance(cell, float) else escape(printable(str(cell))) for cell in row)
+        return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+
+    return f"<table>{cells('th', rows[0])}{''.join(cells('td', row) for row in rows[1:])}</table>"
+
+
+def _page(evaluation: Evaluation) -> str:
+    first, title = next(iter(evaluation.values())), escape(printable(Path(evaluation.folder).absolute().name))
+    by_k = {name: list(enumerate(result["precision"].values())) for name, result in evaluation.items()}
+    by_class = [
+        [label, *(result["classes"][label]["map"] for result in evaluation.values())]
+        for label in first["classes"]
+    ]
+    sections = [
+        f"<h1>Retrieval quality on {title}</h1>",
+        f"<p>{first['queries']:,} queries among {evaluation.images:,} images, each ranked exactly against all others"
+        + (", then re-ranked by the results' neighbours.</p>" if evaluation.expanded else ".</p>"),
+        _html_table(summary_rows(evaluation, [(key, k) for key in BY_K for k in ("10", "20", "100")])),
+        "<p>Pav@k and Rav@k are Islam and Hamid's means of P@1 … P@k and of R@1 … R@k.</p>",
+        line_plot(
+            "Precision and recall",
+            unit_axis("Recall"),
+            unit_axis("Interpolated precision"),
+            _curves(evaluation),
+        ),
+        line_plot("Precision at k", Axis("k", dict(enumerate(map(str, KS)))), unit_axis("Precision"), by_k),
+        "<h2>mAP by class</h2>" + _html_table([["Class", *evaluation], *by_class]) if by_class else "",
+        "<h2>Threshold retrieval</h2><p>Mean precision and recall of all images nearer than that share of the "
+        "largest distance (Kekre and Patil).</p>",
+        _html_table(threshold_rows(evaluation)),
+    ]
+    return (
+        f'<!doctype html><html lang="en"><meta charset="utf-8">{_MARK}'
+        f'<meta name="viewport" content="width=device-width"><title>{title}</title><style>{_STYLE}</style>'
+        + "\n".join(sections)
+    )

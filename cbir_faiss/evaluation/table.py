@@ -1,0 +1,154 @@
+"""Reads a CSV of labels or of query–relevant pairs, as spreadsheets save it.
+
+Columns are recognised by what they hold: one column of file names means labels, two mean pairs.
+"""
+
+import csv
+import io
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import charset_normalizer
+
+from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.images.formats import PICTURE_SUFFIXES
+
+MAX_BYTES = 256 * 2**20
+_DELIMITERS = ",;\t|"
+_SAMPLE_CHARACTERS = 2**16
+_LABEL_HEADERS = {"label", "class", "category"}
+_GRADE_HEADERS = {"relevance", "rel", "grade"}
+
+
+class Table(NamedTuple):
+    labels: list[tuple[str, str]]
+    pairs: list[tuple[str, str]]
+
+
+def _key(text: str) -> str:
+    return unicodedata.normalize("NFKC", " ".join(text.split())).casefold()
+
+
+class _Files:
+    """Finds a file by its relative path, its name, or its name without the extension."""
+
+    def __init__(self, folder: Path, names: Sequence[str]) -> None:
+        self._exact = set(names)
+        self._by_key: dict[str, set[str]] = defaultdict(set)
+        for name in names:
+            base = posixpath.basename(name)
+            for spelling in (name, base, posixpath.splitext(base)[0], f"{folder.name}/{name}"):
+                self._by_key[_key(spelling)].add(name)
+
+    def matching(self, cell: str) -> set[str]:
+        if cell in self._exact:
+            return {cell}
+        parts = _key(cell).replace("\\", "/").split("/")
+        tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        return next((self._by_key[tail] for tail in tails if tail in self._by_key), set())
+
+    def looks_like_one(self, cell: str) -> bool:
+        return bool(self.matching(cell)) or posixpath.splitext(cell)[1].lower() in PICTURE_SUFFIXES
+
+
+def read_table(path: Path, folder: Path, names: Sequence[str]) -> Table:
+    """`names` are the relative paths of the folder's picture files."""
+    files = _Files(folder, names)
+    rows = _rows(path, files)
+    first = next((place for place, (_, row) in enumerate(rows) if any(map(files.looks_like_one, row))), None)
+    if first is None:
+        raise InvalidInputError(
+            f"No cell of {path} names a picture in {folder}. Give rows of file,label or query,relevant."
+        )
+    body = rows[first:]
+    columns = [column for column in range(len(body[0][1])) if any(row[column] for _, row in body)]
+    headers = [_key(cell) for cell in rows[first - 1][1]] if first else [""] * len(body[0][1])
+    if first and any(rows[first - 1][1]):  # some exports repeat the header on each page
+        body = [(line, row) for line, row in body if row != rows[first - 1][1]]
+    label_columns = [column for column in columns if headers[column] in _LABEL_HEADERS]
+    file_columns = [
+        column
+        for column in columns
+        if column not in label_columns
+        and 2 * sum(files.looks_like_one(row[column]) for _, row in body)
+        >= sum(bool(row[column]) for _, row in body)
+    ]
+    others = [column for column in columns if column not in file_columns]
+
+    def file_at(line: int, cell: str) -> str:
+        found = files.matching(cell)
+        if len(found) != 1:
+            problem = (
+                "could be several files. Give its full relative path"
+                if found
+                else f"is no picture in {folder}. Correct or delete that row"
+            )
+            raise InvalidInputError(f"{path}, line {line}: '{cell}' {problem}.")
+        return next(iter(found))
+
+    if len(file_columns) == 1 and len(label_columns or others) == 1:
+        (file,), (label,) = file_columns, label_columns or others
+        spellings: dict[str, str] = {}
+        labelled = [(file_at(line, row[file]), row[label]) for line, row in body]
+        return Table([(name, spellings.setdefault(_key(text), text)) for name, text in labelled if text], [])
+    grades = [column for column in others if headers[column] in _GRADE_HEADERS]
+    if len(file_columns) == 2 and not label_columns and (first or not others):
+        # Numbers can be file names as well as labels; only a header or an extension settles which.
+        if any("query" in headers[column] for column in file_columns) or not _all_numbers(
+            body, file_columns[1]
+        ):
+            query, relevant = sorted(file_columns, key=lambda column: "query" not in headers[column])
+            graded = [
+                (line, row) for line, row in body if not grades or _is_relevant(path, line, row[grades[0]])
+            ]
+            return Table(
+                [], [(file_at(line, row[query]), file_at(line, row[relevant])) for line, row in graded]
+            )
+    raise InvalidInputError(
+        f"Cannot tell what the columns of {path} mean. Head them file,label or query,relevant (and optionally relevance)."
+    )
+
+
+def _all_numbers(body: list[tuple[int, list[str]]], column: int) -> bool:
+    return all(row[column].isdigit() for _, row in body)
+
+
+def _is_relevant(path: Path, line: int, grade: str) -> bool:
+    if not re.fullmatch(r"-?\d+([.,]\d+)?", grade):
+        raise InvalidInputError(f"{path}, line {line}: the relevance '{grade}' is not a number. Give 1 or 0.")
+    return float(grade.replace(",", ".")) > 0
+
+
+def _rows(path: Path, files: _Files) -> list[tuple[int, list[str]]]:
+    """The rows that hold anything, with their line numbers, trimmed and all of one length."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InvalidInputError(
+                f"{path} is past the limit of {MAX_BYTES // 2**20} MB. Give a smaller table."
+            )
+        text = str(charset_normalizer.from_path(path).best() or "")
+
+        def files_found(delimiter: str) -> int:
+            sample = csv.reader(
+                io.StringIO(text[:_SAMPLE_CHARACTERS], newline=""), delimiter=delimiter, skipinitialspace=True
+            )
+            return sum(bool(files.matching(cell.strip())) for row in sample if len(row) > 1 for cell in row)
+
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=max(_DELIMITERS, key=files_found), skipinitialspace=True
+        )
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    except (OSError, csv.Error) as error:
+        raise InvalidInputError(f"Cannot read {path}: {error}. Give a CSV file.") from error
+    rows = [
+        (line, row)
+        for line, row in rows
+        if any(row) and (not row[0].startswith("#") or files.matching(row[0]))
+    ]
+    width = max((len(row) for _, row in rows), default=0)
+    return [(line, row + [""] * (width - len(row))) for line, row in rows]

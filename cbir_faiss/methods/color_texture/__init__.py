@@ -1,0 +1,66 @@
+"""color-texture: soft colour, local binary patterns and patch residuals, under one fitted projection.
+
+`scripts/fit_color_texture.py` makes the constants.
+"""
+
+import dataclasses
+import functools
+from importlib import resources
+
+import numpy as np
+
+from cbir_faiss.kernels import kernel
+from cbir_faiss.methods.base import Method
+from cbir_faiss.methods.color_texture import colors
+from cbir_faiss.methods.color_texture.features import measure
+from cbir_faiss.methods.color_texture.pyramid import reduced
+from cbir_faiss.methods.context import ImageContext
+from cbir_faiss.metrics import Euclidean
+
+PROJECTED = 128
+# The projection was fitted on photos. Plain colour beside it keeps drawings and flat designs apart too.
+_COLOR_WEIGHT = 0.55
+
+Constants = dict[str, np.ndarray]
+
+
+@functools.cache
+def _constants() -> Constants:
+    with (resources.files(__package__) / "constants.npz").open("rb") as file:
+        return dict(np.load(file))
+
+
+@dataclasses.dataclass(frozen=True)
+class ColorTexture(Method):
+    name = "color-texture"
+    summary = "Colour, texture and rough layout together: the best all-round choice."
+    metric = Euclidean()
+    built_by_default = True
+
+    @property
+    def dim(self) -> int:
+        return PROJECTED + colors.BINS
+
+    def describe(self, context: ImageContext) -> np.ndarray:
+        return descriptor(reduced(context), _constants())
+
+
+def descriptor(packed: np.ndarray, constants: Constants) -> np.ndarray:
+    features, histogram = measure(packed, constants["units"], constants["words"])
+    return _project(features - constants["mean"], constants["projection"], constants["steps"], histogram)
+
+
+@kernel
+def _project(
+    features: np.ndarray, projection: np.ndarray, steps: np.ndarray, histogram: np.ndarray
+) -> np.ndarray:
+    """`projection` holds bytes, and `steps` each of its rows' scale. The result has unit length."""
+    result = np.empty(len(projection) + len(histogram), np.float32)
+    for row in range(len(projection)):
+        total = np.float32(0)
+        for column in range(len(features)):
+            total += np.float32(projection[row, column]) * features[column]
+        result[row] = total * steps[row]
+    result[: len(projection)] /= np.sqrt((result[: len(projection)] ** 2).sum())
+    result[len(projection) :] = _COLOR_WEIGHT * histogram
+    return result / np.float32(np.sqrt(1 + _COLOR_WEIGHT**2))
