@@ -1,0 +1,1 @@
+"""The search page. It installs as `cbir_faiss.page`, so its modules import each other relatively."""

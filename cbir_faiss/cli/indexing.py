@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from cbir_faiss import SyncReport
 
 _NAMED = 10
-_COUNTS = ("added", "updated", "moved", "removed", "unchanged", "completed", "failed", "skipped")
 
 
 def index(
@@ -44,7 +43,7 @@ def index(
         listed = {key: [one._asdict() for one in getattr(report, key)] for key in ("failures", "postponed")}
         print_json(dataclasses.asdict(dataclasses.replace(report, failures=[], postponed=[])) | listed)
     else:
-        print(f"{summarised(report)} in {time.perf_counter() - started:.1f} s.")
+        print(f"{report.summary()} in {time.perf_counter() - started:.1f} s.")
 
 
 def update(
@@ -79,13 +78,6 @@ def update(
             raise
     _explain(report)
     return report
-
-
-def summarised(report: "SyncReport") -> str:
-    counts = [f"{getattr(report, key):,} {key}" for key in _COUNTS if getattr(report, key)]
-    if report.postponed:
-        counts.append(f"{len(report.postponed):,} postponed")
-    return ", ".join(counts) or "No pictures found"
 
 
 def _explain(report: "SyncReport") -> None:

@@ -1,2 +1,40 @@
-def serve() -> None: ...
-def demo() -> None: ...
+"""`cbir serve` and `cbir demo`."""
+
+from typing import Annotated
+
+import typer
+
+from cbir_faiss.cli import indexing, options
+from cbir_faiss.cli.output import progress_display, say
+
+Port = Annotated[int | None, typer.Option(min=0, max=65535, help="By default 8501, or the next free one.")]
+Host = Annotated[
+    str,
+    typer.Option(help="The address to listen on. Any but loopback needs an access token, which is printed."),
+]
+NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")]
+
+
+def serve(
+    folders: Annotated[list[str] | None, typer.Argument(help="Folders to index first.")] = None,
+    port: Port = None,
+    host: Host = "127.0.0.1",
+    no_browser: NoBrowser = False,
+    index: options.Index = "default",
+) -> None:
+    """Open the search page."""
+    from cbir_faiss.page import server
+
+    with server.listen(host, port) as listener:  # first, so that a busy port does not wait for the indexing
+        if folders:
+            say(indexing.update(index, folders, []).summary() + ".")
+        server.run(listener, host, index, open_browser=not no_browser)
+
+
+def demo(port: Port = None, host: Host = "127.0.0.1", no_browser: NoBrowser = False) -> None:
+    """Draw a sample gallery, index it and open the search page on it."""
+    from cbir_faiss.demo import prepare_demo
+
+    with progress_display() as progress:
+        name = prepare_demo(progress)
+    serve(None, port, host, no_browser, name)

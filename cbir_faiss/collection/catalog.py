@@ -159,6 +159,18 @@ class Catalog:
             (-1 if limit is None else limit, offset),
         )
 
+    def folders(self) -> list[str]:
+        """The roots, and every folder that holds a photo or lies above one within its root."""
+        roots = self.roots()
+        found = set(roots.values())
+        parents = {
+            (root, path.rpartition(b"/")[0]) for root, path in self.execute("SELECT root, path FROM files")
+        }
+        for root, parent in parents:
+            parts = parent.split(b"/") if parent else []
+            found.update(roots[root] + b"/".join(parts[: depth + 1]) + b"/" for depth in range(len(parts)))
+        return [shown(folder) for folder in sorted(found)]
+
     def photos_by_id(self) -> Iterator[Photo]:
         return self._photos("ORDER BY files.id", ())
 

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, Self
@@ -15,9 +15,8 @@ from cbir_faiss.collection import export, lifecycle, roots, shortlists, verify
 from cbir_faiss.collection import query as queries
 from cbir_faiss.collection.catalog import Failure, Photo
 from cbir_faiss.collection.home import index_directory
-from cbir_faiss.collection.jobs import open_original
 from cbir_faiss.collection.locations import PathLike, shown
-from cbir_faiss.collection.originals import picture_of
+from cbir_faiss.collection.originals import open_unchanged, picture_of
 from cbir_faiss.collection.query import Example, Examples, Hit, MethodChoice
 from cbir_faiss.collection.reader import Reader
 from cbir_faiss.collection.report import Progress, SyncReport, no_progress
@@ -25,11 +24,12 @@ from cbir_faiss.collection.stored_method import StoredMethod
 from cbir_faiss.collection.summary import summary
 from cbir_faiss.collection.sync import Sync
 from cbir_faiss.collection.writer import Writer, open_writer
-from cbir_faiss.errors import IndexNotFoundError, InvalidInputError, UnreadableImageError
+from cbir_faiss.errors import IndexNotFoundError, InvalidInputError
 from cbir_faiss.images import MAX_SIDE, Crop
 from cbir_faiss.index.metric_index import MetricIndex, positive
-from cbir_faiss.methods import Method, get_method
+from cbir_faiss.methods import ImageContext, Method, get_method
 from cbir_faiss.methods.describing import Methods, resolve_methods
+from cbir_faiss.methods.explanation import Explanation, explain
 
 
 class ImageIndex:
@@ -86,6 +86,12 @@ class ImageIndex:
     def methods(self) -> list[str]:
         with self._reader.snapshot() as snapshot:
             return list(snapshot.methods)
+
+    @property
+    def installed_methods(self) -> list[str]:
+        """Those of `methods` whose code is here. The others keep their data."""
+        with self._reader.snapshot() as snapshot:
+            return snapshot.installed_methods
 
     @property
     def default_method(self) -> str:
@@ -207,6 +213,11 @@ class ImageIndex:
         with self._reader.snapshot() as snapshot:
             return list(snapshot.catalog.page(offset, limit))
 
+    def folders(self) -> list[str]:
+        """Every folder with indexed photos in or below it, for `under`."""
+        with self._reader.snapshot() as snapshot:
+            return snapshot.catalog.folders()
+
     def photo(self, id_or_path: int | PathLike) -> Photo | None:
         with self._reader.snapshot() as snapshot:
             if isinstance(id_or_path, str | os.PathLike):
@@ -224,14 +235,17 @@ class ImageIndex:
                 snapshot, queries.indexed_photo(snapshot, example) or example, crop, longest
             ).image
 
-    @contextlib.contextmanager
-    def original(self, photo: Photo) -> Iterator[IO[bytes]]:
-        """The photo's own file, open for reading."""
-        try:
-            with open_original(os.fsencode(photo.path)) as file:
-                yield file
-        except OSError as error:
-            raise UnreadableImageError(photo.path, error.strerror or str(error)) from error
+    def explain(
+        self, query: Example, match: Example, method: str, *, crop: Crop | None = None
+    ) -> Explanation | None:
+        """The colours behind the distance between two pictures. None if the method has no colours."""
+        contexts = ImageContext(self.picture(query, crop=crop)), ImageContext(self.picture(match))
+        return explain(self.method(method), *contexts)
+
+    @staticmethod
+    def original(photo: Photo) -> IO[bytes]:
+        """The photo's own file, open for reading, provided that it still holds what was indexed."""
+        return open_unchanged(photo)
 
     def vectors(self, method: str) -> MetricIndex:
         """One method's descriptors as they are now, labelled by photo id, for searching by descriptor."""

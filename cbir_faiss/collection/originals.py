@@ -1,9 +1,11 @@
 """An indexed photo's own file, which may have changed or gone offline."""
 
+import contextlib
 import os
+from typing import IO
 
 from cbir_faiss.collection.catalog import Photo
-from cbir_faiss.collection.jobs import open_original
+from cbir_faiss.collection.jobs import content_hash, open_original
 from cbir_faiss.collection.listing import stamp_of
 from cbir_faiss.collection.locations import is_url
 from cbir_faiss.collection.reader import Snapshot
@@ -19,6 +21,19 @@ def is_changed(photo: Photo) -> bool:
         return stamp_of(os.stat(photo.path)) != photo.stamp
     except OSError:
         return False
+
+
+def open_unchanged(photo: Photo) -> IO[bytes]:
+    try:
+        with contextlib.ExitStack() as stack:
+            file = stack.enter_context(open_original(os.fsencode(photo.path)))
+            if content_hash(file) != photo.hash:
+                raise OSError("it has changed since it was indexed")
+            file.seek(0)
+            stack.pop_all()
+            return file
+    except OSError as error:
+        raise UnreadableImageError(photo.path, error.strerror or str(error)) from error
 
 
 def picture_of(

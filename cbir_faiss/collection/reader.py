@@ -74,7 +74,9 @@ class Snapshot:
 
     @property
     def default_method(self) -> str:
-        return DEFAULT_METHOD if DEFAULT_METHOD in self.methods else next(iter(self.methods))
+        return (
+            DEFAULT_METHOD if DEFAULT_METHOD in self.methods else [*self.installed_methods, *self.methods][0]
+        )
 
     @property
     def installed_methods(self) -> list[str]:

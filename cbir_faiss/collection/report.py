@@ -39,6 +39,14 @@ class SyncReport:
     faiss_seconds: float = 0.0
     """The part of the run spent on training and calibrating FAISS indexes."""
 
+    def summary(self) -> str:
+        """The counts that are not 0, in words."""
+        counts = {name: value for name, value in vars(self).items() if isinstance(value, int)}
+        counts["postponed"] = len(self.postponed)
+        return (
+            ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "No pictures found"
+        )
+
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)

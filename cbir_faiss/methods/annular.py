@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from cbir_faiss.kernels import kernel
+from cbir_faiss.methods.base import ColorMap
 from cbir_faiss.methods.color_bins import BinnedMethod, bin_moments, color_bins
 from cbir_faiss.methods.context import ImageContext
 from cbir_faiss.metrics import Euclidean
@@ -28,6 +29,9 @@ class Annular(BinnedMethod):
     @property
     def dim(self) -> int:
         return self.bins * self.rings
+
+    def color_map(self, context: ImageContext) -> ColorMap:
+        return super().color_map(context)._replace(entries=np.arange(self.dim) // self.rings)
 
     def describe(self, context: ImageContext) -> np.ndarray:
         area, sum_x, sum_y, _ = bin_moments(context, self.levels)

@@ -3,13 +3,25 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.methods.context import ImageContext
 from cbir_faiss.metrics import Metric
+
+
+class ColorMap(NamedTuple):
+    """How a method sorts a picture into colours. It is all that an explanation needs."""
+
+    pixels: np.ndarray
+    """(H, W): each pixel's colour number."""
+    entries: np.ndarray
+    """The colour that each entry of the descriptor is about, or −1."""
+    spreads: slice | None = None
+    """The entries that hold each colour's spread."""
+    spread_name: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +48,10 @@ class Method(ABC):
     def describe_batch(self, contexts: Sequence[ImageContext]) -> np.ndarray:
         """One `float32` row per image. Override it where a batch is cheaper than its images."""
         return np.array([self.describe(context) for context in contexts], np.float32)
+
+    def color_map(self, context: ImageContext) -> ColorMap | None:
+        """Override it to have matches explained."""
+        return None
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from PIL import ImageFilter
 
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.kernels import kernel
-from cbir_faiss.methods.base import Method
+from cbir_faiss.methods.base import ColorMap, Method
 from cbir_faiss.methods.context import ImageContext
 from cbir_faiss.methods.correlogram import COLORS, rgb_colors
 from cbir_faiss.metrics import Intersection
@@ -37,9 +37,15 @@ class Ccv(Method):
     def dim(self) -> int:
         return 2 * COLORS
 
+    def color_map(self, context: ImageContext) -> ColorMap:
+        return ColorMap(rgb_colors(_blurred(context), 0)[:-1], np.arange(self.dim) // 2)
+
     def describe(self, context: ImageContext) -> np.ndarray:
-        blurred = ImageContext(context.image.filter(ImageFilter.BoxBlur(1)))
-        return _coherence(rgb_colors(blurred.packed, 1), self.coherence * context.area) / context.area
+        return _coherence(rgb_colors(_blurred(context), 1), self.coherence * context.area) / context.area
+
+
+def _blurred(context: ImageContext) -> np.ndarray:
+    return ImageContext(context.image.filter(ImageFilter.BoxBlur(1))).packed
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.kernels import kernel
-from cbir_faiss.methods.base import Method
+from cbir_faiss.methods.base import ColorMap, Method
 from cbir_faiss.methods.context import ImageContext, shared
 
 Levels = tuple[int, int, int]
@@ -37,6 +37,9 @@ class BinnedMethod(Method):
     @property
     def bins(self) -> int:
         return math.prod(self.levels)
+
+    def color_map(self, context: ImageContext) -> ColorMap:
+        return ColorMap(color_bins(context, self.levels), np.arange(self.dim) % self.bins)
 
 
 class Moments(NamedTuple):

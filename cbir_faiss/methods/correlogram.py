@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from cbir_faiss.kernels import kernel
-from cbir_faiss.methods.base import Method
+from cbir_faiss.methods.base import ColorMap, Method
 from cbir_faiss.methods.context import ImageContext
 from cbir_faiss.metrics import ChiSquare
 
@@ -30,6 +30,9 @@ class Correlogram(Method):
     @property
     def dim(self) -> int:
         return COLORS * len(self.distances)
+
+    def color_map(self, context: ImageContext) -> ColorMap:
+        return ColorMap(rgb_colors(context.packed, 0)[:-1], np.arange(self.dim) // len(self.distances))
 
     def describe(self, context: ImageContext) -> np.ndarray:
         return _correlogram(context.packed, np.array(self.distances))

@@ -2,9 +2,11 @@
 
 import dataclasses
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
+from cbir_faiss.methods.base import ColorMap
 from cbir_faiss.methods.color_bins import BinnedMethod, bin_moments, bin_variances
 from cbir_faiss.methods.context import ImageContext
 from cbir_faiss.metrics import Spatial
@@ -14,6 +16,7 @@ from cbir_faiss.metrics import Spatial
 class SpreadMethod(BinnedMethod):
     metric = Spatial()
     built_by_default = True
+    spread_name: ClassVar[str]
 
     @property
     def dim(self) -> int:
@@ -21,6 +24,11 @@ class SpreadMethod(BinnedMethod):
 
     @abstractmethod
     def spreads(self, variances: np.ndarray, areas: np.ndarray, image_area: int) -> np.ndarray: ...
+
+    def color_map(self, context: ImageContext) -> ColorMap:
+        return (
+            super().color_map(context)._replace(spreads=slice(self.bins, None), spread_name=self.spread_name)
+        )
 
     def describe(self, context: ImageContext) -> np.ndarray:
         areas = bin_moments(context, self.levels).area
@@ -34,6 +42,7 @@ class Sch(SpreadMethod):
 
     name = "sch"
     summary = "Colours, and how far across the picture each one reaches."
+    spread_name = "Spread σ, as a share of the picture's side"
 
     def spreads(self, variances: np.ndarray, areas: np.ndarray, image_area: int) -> np.ndarray:
         return np.sqrt(variances / image_area)
@@ -45,6 +54,7 @@ class Geostat(SpreadMethod):
 
     name = "geostat"
     summary = "Colours, and whether each one is a compact patch or scattered."
+    spread_name = "Looseness L, which is 1 for a disc"
 
     def spreads(self, variances: np.ndarray, areas: np.ndarray, image_area: int) -> np.ndarray:
         return 2 * np.pi * variances / np.maximum(areas, 1)

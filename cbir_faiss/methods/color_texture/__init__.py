@@ -10,7 +10,7 @@ from importlib import resources
 import numpy as np
 
 from cbir_faiss.kernels import kernel
-from cbir_faiss.methods.base import Method
+from cbir_faiss.methods.base import ColorMap, Method
 from cbir_faiss.methods.color_texture import colors
 from cbir_faiss.methods.color_texture.features import measure
 from cbir_faiss.methods.color_texture.pyramid import reduced
@@ -40,6 +40,9 @@ class ColorTexture(Method):
     @property
     def dim(self) -> int:
         return PROJECTED + colors.BINS
+
+    def color_map(self, context: ImageContext) -> ColorMap:
+        return ColorMap(colors.nearest_bins(context.packed), np.arange(-PROJECTED, colors.BINS).clip(-1))
 
     def describe(self, context: ImageContext) -> np.ndarray:
         return descriptor(reduced(context), _constants())

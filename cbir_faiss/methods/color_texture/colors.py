@@ -1,5 +1,7 @@
 """Softly assigned colour histograms of the picture's centre and of its surround."""
 
+from typing import Any
+
 import numpy as np
 
 from cbir_faiss.kernels import kernel
@@ -25,7 +27,7 @@ def soft_histograms(packed: np.ndarray) -> np.ndarray:
         for x in range(width):
             inner = (down[y] * across[x]) ** 2
             outer = f32(1) - inner
-            value = min(max(values[x] * f32(VALUES + 0.5) - f32(1), f32(0)), f32(VALUES - 1.0001))
+            value = _value_cell(values[x])
             h, s, v = u64(np.int32(hues[x])), u64(np.int32(saturations[x])), u64(np.int32(value))
             to_hue, to_saturation, to_value = hues[x] - f32(h), saturations[x] - f32(s), value - f32(v)
             for a in range(2):
@@ -59,6 +61,24 @@ def soft_histograms(packed: np.ndarray) -> np.ndarray:
         for shade in range(GREYS):
             histograms[region, place + shade] = greys[shade, region]
     return histograms
+
+
+def nearest_bins(packed: np.ndarray) -> np.ndarray:
+    """The bin that gets most of each pixel."""
+    hues, saturations, values = np.empty((3, packed.size), np.float32)
+    _to_hsv(packed.ravel(), hues, saturations, values)
+    shades = _value_cell(values)
+    hue, saturation, shade, grey = np.rint([hues, saturations, shades, values * (GREYS - 1)]).astype(int)
+    colored = (hue % HUES * SATURATIONS + saturation - 1) * VALUES + shade
+    return np.where(saturation > 0, colored, BINS - GREYS + grey).reshape(packed.shape)
+
+
+@kernel
+def _value_cell(value: Any) -> Any:
+    return np.minimum(
+        np.maximum(value * np.float32(VALUES + 0.5) - np.float32(1), np.float32(0)),
+        np.float32(VALUES - 1.0001),
+    )
 
 
 @kernel

@@ -1,0 +1,57 @@
+"""The large view of one photo."""
+
+import os
+
+import streamlit as st
+from rich.filesize import decimal
+
+from cbir_faiss import Photo
+from cbir_faiss.collection.locations import is_url
+from cbir_faiss.text import printable
+
+from . import why, widgets
+from .routes import file_name, photo_url
+from .state import Visit
+
+
+def show_if_opened(visit: Visit) -> None:
+    image_id, method = st.session_state.pop("opened", (0, None))
+    if photo := visit.photos.photo(image_id):
+        _dialog(visit, photo, [method] if method else list(visit.weights))
+
+
+@st.dialog("Photo", width="large")
+def _dialog(visit: Visit, photo: Photo, methods: list[str]) -> None:
+    is_result = bool(visit.examples) and photo not in visit.likes
+    if is_result:
+        large, explained = st.tabs(["Large view", "Why this match"], on_change="rerun")
+        if explained.open:
+            with explained:
+                why.show(visit, photo, methods)
+    else:
+        large = st.container()
+    with large:
+        widgets.picture(photo_url(visit.label, photo, "view"), file_name(photo), "large")
+        st.text(printable(photo.path))
+        online = is_url(os.fsencode(photo.path)) or os.path.exists(photo.path)
+        st.caption(
+            f"{photo.width:,} × {photo.height:,} pixels, {decimal(photo.size)}"
+            + ("" if online else ". The original is offline; this is its thumbnail.")
+        )
+        with st.container(horizontal=True):
+            actions = {"search": ("Search from this", ":material/search:")}
+            if is_result:
+                actions |= {
+                    "like": ("More like this", ":material/add:"),
+                    "unlike": ("Less like this", ":material/remove:"),
+                }
+            for action, (label, icon) in actions.items():
+                if st.button(label, icon=icon, type="primary" if action == "search" else "secondary"):
+                    widgets.act(action, photo.id)
+                    st.rerun()
+            st.link_button(
+                "Download",
+                photo_url(visit.label, photo, "original"),
+                icon=":material/download:",
+                disabled=not online,
+            )
