@@ -13,6 +13,10 @@ class UnknownMethodError(InvalidInputError):
     """No method of that name is installed, or the index does not hold it."""
 
 
+class PluginError(CbirError):
+    """Another package's method cannot be loaded."""
+
+
 class UnreadableImageError(CbirError):
     """A file is not a picture that we can decode."""
 
@@ -22,9 +26,7 @@ class UnreadableImageError(CbirError):
         self.reason = reason
 
     def __str__(self) -> str:
-        return (
-            f"Cannot read {self.name}: {self.reason}. Give a whole picture in a common format such as JPEG."
-        )
+        return f"Cannot read {self.name}: {self.reason}. Give a whole picture in a common format such as JPEG."
 
 
 class NotAnImageError(UnreadableImageError):
@@ -41,8 +43,7 @@ class MissingExtraError(CbirError):
 
     def __str__(self) -> str:
         return (
-            f"{self.feature} needs the '{self.extra}' extra. "
-            f'Install it with: pip install "cbir-faiss[{self.extra}]"'
+            f"{self.feature} needs the '{self.extra}' extra. Install it with: pip install \"cbir-faiss[{self.extra}]\""
         )
 
 

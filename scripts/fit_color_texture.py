@@ -77,9 +77,7 @@ def score_unseen(paths: list[Path], constants: color_texture.Constants) -> None:
         "remsf": cbir.get_method("remsf").describe_batch(contexts),
     }.items():
         nearest = cbir.MetricIndex.over(cbir.get_method(name).metric, rows).search(rows, 11)[1][:, 1:]
-        print(
-            f"{name}: P@10 {(classes[nearest] == classes[:, None]).mean():.3f} on {len(paths)} unseen photos"
-        )
+        print(f"{name}: P@10 {(classes[nearest] == classes[:, None]).mean():.3f} on {len(paths)} unseen photos")
 
 
 if __name__ == "__main__":
@@ -87,9 +85,7 @@ if __name__ == "__main__":
     parser.add_argument("corel", type=Path)
     parser.add_argument("--holdout", action="store_true")
     arguments = parser.parse_args()
-    folders = [
-        path for path in sorted(arguments.corel.iterdir()) if path.is_dir() and path.name not in WANG_SUBJECTS
-    ]
+    folders = [path for path in sorted(arguments.corel.iterdir()) if path.is_dir() and path.name not in WANG_SUBJECTS]
 
     def photos_in(chosen: list[Path]) -> list[Path]:
         return [path for folder in chosen for path in sorted(folder.glob("*.jpg"))]

@@ -4,7 +4,7 @@ import streamlit as st
 
 from cbir_faiss import CbirError, IndexNotFoundError
 
-from . import controls, detail, examples, folders, gallery, results, state, widgets
+from . import colors, controls, copies, detail, examples, folders, gallery, results, state, widgets
 from .site import Site
 from .state import NO_QUERY, Visit, bound, change
 
@@ -42,14 +42,28 @@ def _show(site: Site) -> None:
     if view == "folders":
         folders.show(site, label, photos.roots)
         return
-    with st.sidebar:
-        controls.sidebar(visit)
-    if visit.examples:
+    if view != "copies":
+        with st.sidebar:
+            controls.sidebar(visit)
+    if view == "copies":
+        copies.show(visit)
+    elif search.color:
+        colors.show(visit)
+    elif visit.examples:
         chosen, another = st.columns([3, 2], gap="medium")
         with chosen:
             examples.show(visit)
         with another:
             examples.uploader()
+            if visit.has_palettes:
+                own = (visit, visit.examples[0])
+                st.button(
+                    "Use this photo's palette",
+                    icon=":material/palette:",
+                    type="tertiary",
+                    on_click=colors.from_example,
+                    args=own,
+                )
         results.show(visit)
     else:
         examples.uploader()
@@ -60,14 +74,14 @@ def _show(site: Site) -> None:
 
 
 def _navigation(visit: Visit) -> str:
-    views = {"": ("Gallery", ":material/photo_library:")}
+    views = {"": ("Gallery", ":material/photo_library:"), "copies": ("Copies", ":material/content_copy:")}
     if not visit.site.shared:
         views["folders"] = ("Folders", ":material/folder:")
     current = visit.search.view if visit.search.view in views else ""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown("#### Image search", width="stretch", anchors=False)
         for view, (name, icon) in views.items():
-            here = view == current and not visit.examples
+            here = view == current and not (visit.examples or visit.search.color)
             st.button(
                 name,
                 icon=icon,
@@ -75,6 +89,13 @@ def _navigation(visit: Visit) -> str:
                 on_click=change,
                 kwargs=NO_QUERY | {"view": view},
             )
+            if view == "" and visit.has_palettes:
+                st.button(
+                    "Colours",
+                    icon=":material/palette:",
+                    type="secondary" if visit.search.color else "tertiary",
+                    on_click=colors.start,
+                )
     return current
 
 
@@ -84,9 +105,7 @@ def _welcome(site: Site, label: str) -> None:
         if site.shared:
             st.write("This index has no photos yet.")
         else:
-            st.write(
-                "Find photos that look like an example. Start with a folder of your own, or with a drawn gallery."
-            )
+            st.write("Find photos that look like an example. Start with a folder of your own, or with a drawn gallery.")
             folders.show(site, label, [])
     _await_photos(site, label)
 

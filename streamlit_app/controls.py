@@ -24,14 +24,10 @@ def sidebar(visit: Visit) -> None:
         to_mode = bound("mode", mode, lambda new: change(threshold=_PAPERS_THRESHOLD * (new == "Threshold")))
         st.segmented_control("Return", ["Nearest", "Threshold"], required=True, width="stretch", **to_mode)
     if by_example and search.threshold:
-        st.slider(
-            "Share of the largest distance", 0.01, 1.0, **bound("threshold", max(search.threshold, 0.01))
-        )
+        st.slider("Share of the largest distance", 0.01, 1.0, **bound("threshold", max(search.threshold, 0.01)))
         if len(visit.weights) > 1:
             labels = {"and": "AND: every method", "or": "OR: any method"}
-            st.radio(
-                "Must pass", list(labels), format_func=labels.__getitem__, **bound("combine", search.combine)
-            )
+            st.radio("Must pass", list(labels), format_func=labels.__getitem__, **bound("combine", search.combine))
     else:
         st.slider("Results", 1, MAX_RESULTS, **bound("k", search.k))
     if by_example and not search.threshold:
@@ -87,17 +83,15 @@ def _methods(visit: Visit) -> None:
 def _folder_filter(visit: Visit) -> None:
     if len(visit.folders) < 2:
         return
-    shallowest = sorted(visit.folders, key=lambda folder: (folder != visit.under, folder.count(os.sep)))[
-        :_MAX_FOLDERS
-    ]
-    common = os.path.commonprefix(visit.folders).rpartition(os.sep)[0]
+    shallowest = sorted(visit.folders, key=lambda folder: (folder != visit.under, folder.count(os.sep)))[:_MAX_FOLDERS]
+    above = os.path.dirname(visit.folders[0]).rstrip(os.sep) + os.sep
     # The URL cannot carry a name that is not UTF-8; such a folder is searched through its parent.
     folders = sorted(folder for folder in shallowest if printable(folder) == folder)
     st.selectbox(
         "Folder",
         folders,
         index=None,
-        format_func=lambda folder: folder[len(common) + 1 :] or folder,
+        format_func=lambda folder: folder.removeprefix(above),
         placeholder="All folders",
         **bound(
             "folder",

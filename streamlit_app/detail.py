@@ -4,12 +4,13 @@ import os
 
 import streamlit as st
 from rich.filesize import decimal
+from streamlit.delta_generator import DeltaGenerator
 
 from cbir_faiss import Photo
 from cbir_faiss.collection.locations import is_url
 from cbir_faiss.text import printable
 
-from . import why, widgets
+from . import colors, why, widgets
 from .routes import file_name, photo_url
 from .state import Visit
 
@@ -23,6 +24,7 @@ def show_if_opened(visit: Visit) -> None:
 @st.dialog("Photo", width="large")
 def _dialog(visit: Visit, photo: Photo, methods: list[str]) -> None:
     is_result = bool(visit.examples) and photo not in visit.likes
+    large: DeltaGenerator
     if is_result:
         large, explained = st.tabs(["Large view", "Why this match"], on_change="rerun")
         if explained.open:
@@ -49,6 +51,9 @@ def _dialog(visit: Visit, photo: Photo, methods: list[str]) -> None:
                 if st.button(label, icon=icon, type="primary" if action == "search" else "secondary"):
                     widgets.act(action, photo.id)
                     st.rerun()
+            if visit.has_palettes and st.button("Use its palette", icon=":material/palette:"):
+                colors.from_example(visit, photo)
+                st.rerun()
             st.link_button(
                 "Download",
                 photo_url(visit.label, photo, "original"),

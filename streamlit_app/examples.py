@@ -24,15 +24,11 @@ def uploader() -> None:
                 image, size = read_picture(file.getvalue(), longest=_PREVIEW_SIDE)
             except CbirError as error:
                 named = (
-                    UnreadableImageError(file.name, error.reason)
-                    if isinstance(error, UnreadableImageError)
-                    else error
+                    UnreadableImageError(file.name, error.reason) if isinstance(error, UnreadableImageError) else error
                 )
                 st.session_state["upload_error"] = str(named)
                 return
-            st.session_state["uploaded"] = Upload(
-                printable(file.name), file.getvalue(), size, widgets.data_url(image)
-            )
+            st.session_state["uploaded"] = Upload(printable(file.name), file.getvalue(), size, widgets.data_url(image))
             change(**NO_QUERY | {"upload": True, "view": "compare" if read().view == "compare" else ""})
 
     st.file_uploader("Upload, drop or paste a picture", key=key, on_change=receive)
@@ -68,8 +64,6 @@ def _crop(visit: Visit) -> None:
         photo = visit.likes[0]
         source, width, height = photo_url(visit.label, photo, "view"), photo.width, photo.height
     if box := widgets.crop_area(source):
-        left, top, right, bottom = (
-            int(share * side) for share, side in zip(box, (width, height) * 2, strict=True)
-        )
+        left, top, right, bottom = (int(share * side) for share, side in zip(box, (width, height) * 2, strict=True))
         change(crop=(left, top, max(1, right - left), max(1, bottom - top)))
         st.rerun()

@@ -3,44 +3,26 @@
 import streamlit as st
 
 from cbir_faiss import ImageIndex
-from cbir_faiss.collection import Progress
 from cbir_faiss.collection.roots import require_folder
 from cbir_faiss.demo import prepare_demo
 from cbir_faiss.text import printable
 
 from .site import Site
-from .widgets import plain
-
-
-def _progress_bar() -> Progress:
-    bar = st.progress(0.0, "Starting…")
-
-    def show(stage: str, done: int, total: int | None) -> None:
-        bar.progress(
-            done / total if total else 0.0, f"{stage}: {done:,}" + (f" of {total:,}" if total else "")
-        )
-
-    return show
+from .widgets import plain, progress_bar
 
 
 def show(site: Site, label: str, roots: list[str]) -> None:
     with st.form("index_folder", border=False):
-        folder = (
-            st.text_input("Folder of photos on this computer", placeholder="~/Pictures").strip().strip('"')
-        )
+        folder = st.text_input("Folder of photos on this computer", placeholder="~/Pictures").strip().strip('"')
         with st.container(horizontal=True):
-            adding = st.form_submit_button(
-                "Index this folder", type="primary", icon=":material/add_photo_alternate:"
-            )
-            refreshing = bool(roots) and st.form_submit_button(
-                "Refresh all folders", icon=":material/refresh:"
-            )
+            adding = st.form_submit_button("Index this folder", type="primary", icon=":material/add_photo_alternate:")
+            refreshing = bool(roots) and st.form_submit_button("Refresh all folders", icon=":material/refresh:")
             demo = st.form_submit_button("Open the demo", icon=":material/palette:")
     st.caption("Your photos are only read, never changed, and nothing leaves this computer.")
     for root in roots:
         st.text(printable(root))
     if demo:
-        st.query_params.from_dict({"index": prepare_demo(_progress_bar())})
+        st.query_params.from_dict({"index": prepare_demo(progress_bar())})
         st.rerun()
     if adding and not folder:
         st.warning("Type the path of a folder first.")
@@ -48,7 +30,7 @@ def show(site: Site, label: str, roots: list[str]) -> None:
         if adding:
             require_folder(folder)
         with ImageIndex.create(site.indexes()[label], exist_ok=True) as photos:
-            report = photos.add(*[folder] * adding, progress=_progress_bar())
+            report = photos.add(*[folder] * adding, progress=progress_bar())
         unread = [f"{one.path}: {one.reason}" for one in (*report.failures, *report.postponed)]
         st.session_state["notices"] = [f"{report.summary()}.", *report.warnings, *unread[:3]]
         st.query_params.from_dict({} if label == site.main else {"index": label})

@@ -45,11 +45,7 @@ class Guard:
         if not self._is_addressed_rightly(connection):
             answer = PlainTextResponse("This page answers only at its own address.", 403)
         elif self._token and not _same(connection.cookies.get(self._cookie, ""), self._session):
-            answer = (
-                await self._sign_in(Request(scope, receive))
-                if scope["type"] == "http"
-                else WebSocketClose(1008)
-            )
+            answer = await self._sign_in(Request(scope, receive)) if scope["type"] == "http" else WebSocketClose(1008)
         if answer is not self._app and scope["type"] == "websocket":
             answer = WebSocketClose(1008)
         await answer(scope, receive, send_with_headers)
@@ -68,11 +64,7 @@ class Guard:
         if request.method == "POST" and 0 < int(request.headers.get("content-length", 0)) <= _FORM_BYTES:
             offered = parse_qs((await request.body()).decode(errors="replace")).get("token", [""])[0].strip()
         if offered is None or not _same(offered, self._token or ""):
-            hint = (
-                "<code>cbir serve</code> printed it at its start."
-                if offered is None
-                else "That token is wrong."
-            )
+            hint = "<code>cbir serve</code> printed it at its start." if offered is None else "That token is wrong."
             return HTMLResponse(_SIGN_IN.format(hint), 401)
         response = RedirectResponse(f"./?{request.url.remove_query_params('token').query}", 303)
         response.set_cookie(self._cookie, self._session, httponly=True, samesite="lax")

@@ -67,9 +67,7 @@ def show(visit: Visit) -> None:
             "Compare" if comparing else "Results",
             lambda new: change(view="compare" * (new == "Compare")),
         )
-        st.segmented_control(
-            "View", ["Results", "Compare"], required=True, label_visibility="collapsed", **to_view
-        )
+        st.segmented_control("View", ["Results", "Compare"], required=True, label_visibility="collapsed", **to_view)
         examples.crop_button(visit)
     if comparing:
         _compare(visit)

@@ -36,17 +36,11 @@ def photo_route(site: Site) -> Route:
             if photo and kind == "thumbnail" and (thumbnail := photos.thumbnail(photo)):
                 return Response(thumbnail, media_type="image/jpeg", headers=_CACHED)
             if photo and kind == "view":
-                photos.picture(photo, longest=_VIEW_SIDE).save(
-                    view := io.BytesIO(), "JPEG", quality=88, comment=b""
-                )
+                photos.picture(photo, longest=_VIEW_SIDE).save(view := io.BytesIO(), "JPEG", quality=88, comment=b"")
                 return Response(view.getvalue(), media_type="image/jpeg")
             if photo and kind == "original":
-                attachment = {
-                    "content-disposition": f"attachment; filename*=UTF-8''{quote(file_name(photo))}"
-                }
-                return StreamingResponse(
-                    _chunks(photos.original(photo)), 200, attachment, "application/octet-stream"
-                )
+                attachment = {"content-disposition": f"attachment; filename*=UTF-8''{quote(file_name(photo))}"}
+                return StreamingResponse(_chunks(photos.original(photo)), 200, attachment, "application/octet-stream")
         except CbirError:
             return PlainTextResponse("This photo is offline, or has changed since it was indexed.", 404)
         return PlainTextResponse("The index has no such photo.", 404)

@@ -50,14 +50,10 @@ def listen(host: str, port: int | None) -> socket.socket:
     """A socket on `port`, or on the first free one of the usual ports."""
     for candidate in _PORTS if port is None else [port]:
         try:
-            return socket.create_server(
-                (host, candidate), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-            )
+            return socket.create_server((host, candidate), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
-                raise CbirError(
-                    f"Cannot listen on {host}: {error.strerror}. Check --host and --port."
-                ) from error
+                raise CbirError(f"Cannot listen on {host}: {error.strerror}. Check --host and --port.") from error
     raise CbirError(f"Port {candidate} is in use. Choose another with --port.")
 
 
@@ -92,8 +88,7 @@ def run(listener: socket.socket, host: str, index: str, *, open_browser: bool) -
 
     app = st.App(page, routes=[photo_route(site)], lifespan=lifespan)
     bootstrap.load_config_options(
-        _OPTIONS
-        | {"server.address": bound, "server.port": port, "server.allowedHosts": sorted(hosts or ["*"])}
+        _OPTIONS | {"server.address": bound, "server.port": port, "server.allowedHosts": sorted(hosts or ["*"])}
     )
     config = uvicorn.Config(Guard(app, hosts, token, port), log_level="error", timeout_graceful_shutdown=2)
     with contextlib.suppress(KeyboardInterrupt):

@@ -12,9 +12,7 @@ class Site:
     def __init__(self, index: str, shared: bool = False) -> None:
         self.directory = index_directory(index)
         named = self.directory == index_directory(self.directory.stem)
-        self.main = printable(
-            self.directory.stem if named else f"{self.directory.name.removesuffix(SUFFIX)} (folder)"
-        )
+        self.main = printable(self.directory.stem if named else f"{self.directory.name.removesuffix(SUFFIX)} (folder)")
         self.shared = shared
         """Whether other machines can connect. Then only the main index is shown, and nothing is indexed."""
         self._open: dict[Path, tuple[int, ImageIndex]] = {}

@@ -10,6 +10,7 @@ import streamlit as st
 
 from cbir_faiss import ImageIndex, Photo
 from cbir_faiss.images import Crop
+from cbir_faiss.methods.registry import PALETTE_METHOD
 
 from .site import Site
 
@@ -59,9 +60,7 @@ def read() -> Search:
         with contextlib.suppress(ValueError):
             if given := st.query_params.get_all(name):
                 several = isinstance(default, tuple)
-                values[name] = (
-                    tuple(map(_ITEM_TYPES.get(name, str), given)) if several else type(default)(given[-1])
-                )
+                values[name] = tuple(map(_ITEM_TYPES.get(name, str), given)) if several else type(default)(given[-1])
     search = Search(**values)
     return dataclasses.replace(
         search,
@@ -101,6 +100,7 @@ class Visit:
         self.examples: list[bytes | Photo] = [*([self.upload.data] if self.upload else []), *self.likes]
         self.crop: Crop | None = search.crop if search.crop and len(self.examples) == 1 else None  # type: ignore[assignment]
         self.methods = photos.installed_methods
+        self.has_palettes = PALETTE_METHOD in self.methods
         weights = dict(zip(search.method, [*search.weight, *[1.0] * len(search.method)], strict=False))
         self.weights = {
             name: min(max(weight, 0.05), 1.0)

@@ -24,9 +24,7 @@ def show(visit: Visit, photo: Photo, methods: list[str]) -> None:
         st.error(plain(error))
         return
     if explanation is None:
-        st.info(
-            "This method does not sort pixels into colours, so it has no breakdown. Choose another above."
-        )
+        st.info("This method does not sort pixels into colours, so it has no breakdown. Choose another above.")
         return
     for side, column in enumerate(st.columns(2)):
         with column:
@@ -41,11 +39,7 @@ def show(visit: Visit, photo: Photo, methods: list[str]) -> None:
             st.html(_histogram(explanation, side))
     st.markdown("**The colours that set them apart most**")
     st.html(_table(explanation))
-    rest = (
-        f" Texture and layout alone would give {explanation.uncolored:.3f}."
-        if explanation.uncolored > 1e-4
-        else ""
-    )
+    rest = f" Texture and layout alone would give {explanation.uncolored:.3f}." if explanation.uncolored > 1e-4 else ""
     st.caption(f"The last column is the distance that this colour alone would add.{rest}")
 
 
@@ -76,7 +70,8 @@ def _table(explanation: Explanation) -> str:
     for number, color in enumerate(explanation.colors[:_LISTED]):
         adds = explanation.contributions[number]
         cells = [
-            f'<div style="width: 3rem; height: 1.2rem; border: 1px solid #8886; border-radius: 4px; background: {_css(color)}"></div>',
+            '<div style="width: 3rem; height: 1.2rem; border: 1px solid #8886; border-radius: 4px; background: '
+            f'{_css(color)}"></div>',
             "{:.1%} → {:.1%}".format(*explanation.shares[:, number]),
             *([] if spreads is None else ["{:.2f} → {:.2f}".format(*spreads[:, number])]),
             f'<meter value="{adds}" max="{explanation.contributions[0]}"></meter> {adds:.3f}',

@@ -11,6 +11,7 @@ import streamlit as st
 from PIL import Image
 
 from cbir_faiss import Hit, Photo
+from cbir_faiss.collection import Progress
 from cbir_faiss.text import printable
 
 from . import state
@@ -25,31 +26,36 @@ _ASSETS = {
 
 def _component(name: str) -> Callable[..., Any]:
     # Registering the same definition again is allowed, and each Streamlit runtime needs it once.
-    return st.components.v2.component(
-        f"cbir_{name}", js=_ASSETS[f"{name}.js"], css=_ASSETS.get(f"{name}.css")
-    )
+    return st.components.v2.component(f"cbir_{name}", js=_ASSETS[f"{name}.js"], css=_ASSETS.get(f"{name}.css"))
 
 
 def plain(text: object) -> str:
     """For the places where Streamlit reads Markdown. A code span also keeps addresses from becoming links."""
     parts = printable(str(text)).split("`")
     return "".join(
-        f"`{part}`" if number % 2 and number < len(parts) - 1 else _escaped(part)
-        for number, part in enumerate(parts)
+        f"`{part}`" if number % 2 and number < len(parts) - 1 else _escaped(part) for number, part in enumerate(parts)
     )
 
 
 def _escaped(text: str) -> str:
     words = re.split(r"(\S*(?:/|@|www\.|:\w)\S*)", text)
     return "".join(
-        f"`{word}`" if number % 2 else re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word)
-        for number, word in enumerate(words)
+        f"`{word}`" if number % 2 else re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word) for number, word in enumerate(words)
     )
 
 
 def page_style() -> None:
     st.html(f"<style>{_ASSETS['page.css']}</style>")
     _component("paste")(key="paste")
+
+
+def progress_bar() -> Progress:
+    bar = st.progress(0.0, "Starting…")
+
+    def show(stage: str, done: int, total: int | None) -> None:
+        bar.progress(done / total if total else 0.0, f"{stage}: {done:,}" + (f" of {total:,}" if total else ""))
+
+    return show
 
 
 def data_url(image: Image.Image) -> str:
@@ -97,24 +103,18 @@ def grid(
 def act(action: str, image_id: int, method: str | None = None) -> None:
     """Id 0 is the upload."""
     search = state.read()
-    likes, unlikes = (
-        tuple(other for other in ids if other != image_id) for ids in (search.like, search.unlike)
-    )
+    likes, unlikes = (tuple(other for other in ids if other != image_id) for ids in (search.like, search.unlike))
     if action == "open":
         st.session_state["opened"] = image_id, method
     elif action == "search":
-        state.change(
-            **state.NO_QUERY | {"like": (image_id,), "view": "compare" if search.view == "compare" else ""}
-        )
+        state.change(**state.NO_QUERY | {"like": (image_id,), "view": "compare" if search.view == "compare" else ""})
     elif action == "like":
         state.change(like=(*likes, image_id), unlike=unlikes, crop=(), color=())
     elif action == "unlike":
         state.change(like=likes, unlike=(*unlikes, image_id))
     elif action == "remove":
         upload = search.upload and image_id != 0
-        state.change(
-            **{"like": likes, "unlike": unlikes, "upload": upload} if likes or upload else state.NO_QUERY
-        )
+        state.change(**{"like": likes, "unlike": unlikes, "upload": upload} if likes or upload else state.NO_QUERY)
 
 
 def crop_area(source: str) -> list[float] | None:

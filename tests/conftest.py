@@ -3,9 +3,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-hypothesis.settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=40
-)
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -31,9 +29,7 @@ def decoded(monkeypatch):
     from cbir_faiss.collection import jobs
 
     names, decode = [], jobs.decode
-    monkeypatch.setattr(
-        jobs, "decode", lambda file, name: names.append(Path(name).name) or decode(file, name)
-    )
+    monkeypatch.setattr(jobs, "decode", lambda file, name: names.append(Path(name).name) or decode(file, name))
     return names
 
 

@@ -97,9 +97,7 @@ def msf(pixels, levels=LEVELS, steps=50):
 
 
 def _row_col(pixels, statistic):
-    return np.array(
-        [statistic(pixels[..., c].astype(float), axis=axis).std() for c in range(3) for axis in (1, 0)]
-    )
+    return np.array([statistic(pixels[..., c].astype(float), axis=axis).std() for c in range(3) for axis in (1, 0)])
 
 
 METHODS = {

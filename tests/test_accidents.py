@@ -109,9 +109,7 @@ def test_a_second_writer_is_told(photos):
 
 @pytest.mark.parametrize("kilobytes", [100, 400, 900, 1500, 2000])
 def test_a_full_disk(changed_album, tmp_path, kilobytes):
-    if subprocess.run(
-        ["sh", "-c", f"unshare -rm mount -t tmpfs none {tmp_path}"], capture_output=True
-    ).returncode:
+    if subprocess.run(["sh", "-c", f"unshare -rm mount -t tmpfs none {tmp_path}"], capture_output=True).returncode:
         pytest.skip("this machine cannot mount a small disk in a private namespace")
     base, _, expected = changed_album
     (tmp_path / "disk").mkdir()

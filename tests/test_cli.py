@@ -27,10 +27,7 @@ AWKWARD_NAMES = [
 def test_index_search_and_manage(album, tmp_path):
     (album / "cut.jpg").write_bytes(encoded(picture(0, (300, 200)), "JPEG")[:1500])
     done = cbir("index", album, "-m", "remsf", "-m", "sch", "--param", "sch.levels=8,2,2", "--json")
-    assert (
-        json.loads(done.stdout).items()
-        >= {"added": 10, "updated": 0, "moved": 0, "removed": 0, "failed": 1}.items()
-    )
+    assert json.loads(done.stdout).items() >= {"added": 10, "updated": 0, "moved": 0, "removed": 0, "failed": 1}.items()
     assert f"Cannot read {album}/cut.jpg: the file is cut short" in done.stderr
     assert cbir("index", "-m", "histogram").stdout.startswith("10 unchanged, 10 completed, 1 failed in ")
 
@@ -41,9 +38,7 @@ def test_index_search_and_manage(album, tmp_path):
         [str(hit["rank"]), f"{hit['distance']:.4f}", hit["path"]] for hit in hits
     ]
     with (album / "0001.png").open("rb") as file:
-        assert cbir_json("search", "-", "-m", "sch:2", "-m", "remsf", stdin=file)[0]["path"] == str(
-            album / "0001.png"
-        )
+        assert cbir_json("search", "-", "-m", "sch:2", "-m", "remsf", stdin=file)[0]["path"] == str(album / "0001.png")
 
     info = cbir_json("info")
     assert (info["images"], info["methods"], info["details"]["sch"]["dim"]) == (
@@ -52,9 +47,7 @@ def test_index_search_and_manage(album, tmp_path):
         64,
     )
     assert [(one["name"], one["images"]) for one in cbir_json("list")] == [("default", 10)]
-    assert cbir_json("failures") == [
-        {"path": f"{album}/cut.jpg", "kind": "failed", "reason": "the file is cut short"}
-    ]
+    assert cbir_json("failures") == [{"path": f"{album}/cut.jpg", "kind": "failed", "reason": "the file is cut short"}]
     assert cbir_json("rebuild", "--factory", "HNSW8", "--recall", 0.9)["sch"]["faiss"] == "HNSW8"
     assert "HNSW8" in cbir("info").stdout
     assert cbir_json("remove", album / "trip") == {"removed": 4}
@@ -77,13 +70,9 @@ def test_awkward_names_survive_and_stay_text(tmp_path):
     assert {hit["path"] for hit in found} == set(map(str, paths)) - {str(paths[2])}
     table = cbir("search", paths[0]).stdout
     assert len(table.splitlines()) == len(paths) and "\x1b" not in table + cbir("failures").stdout
-    assert all(
-        text in table for text in ("[bold red]x[link=y].png", "line\\nbreak", "latin\\xe9\\xff", "写真 ü")
-    )
+    assert all(text in table for text in ("[bold red]x[link=y].png", "line\\nbreak", "latin\\xe9\\xff", "写真 ü"))
     cbir("export", tmp_path / "out")
-    with (tmp_path / "out/images.csv").open(
-        newline="", encoding="utf-8-sig", errors="surrogateescape"
-    ) as file:
+    with (tmp_path / "out/images.csv").open(newline="", encoding="utf-8-sig", errors="surrogateescape") as file:
         assert {row["path"] for row in csv.DictReader(file)} == set(map(str, paths))
 
 
@@ -121,9 +110,7 @@ def test_mistakes_get_one_line_with_the_remedy(photos, album, tmp_path):
     assert cbir_json("list") == []
 
 
-@pytest.mark.parametrize(
-    "arguments", [[], ["a.jpg", "-k", "0"], ["a.jpg", "--crop", "1,2"], ["a.jpg", "-m", "sch:x"]]
-)
+@pytest.mark.parametrize("arguments", [[], ["a.jpg", "-k", "0"], ["a.jpg", "--crop", "1,2"], ["a.jpg", "-m", "sch:x"]])
 def test_wrong_usage_exits_with_2(arguments):
     assert "Usage" in cbir("search", *arguments, status=2).stderr
 
@@ -151,9 +138,7 @@ def test_a_terminal_gets_a_progress_bar(album):
 
 
 def test_help_imports_nothing_heavy():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", *CBIR[1:], "--help"], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-X", "importtime", *CBIR[1:], "--help"], capture_output=True, text=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and not imported & {"faiss", "numba", "streamlit", "numpy"}
 

@@ -58,10 +58,7 @@ def test_working_size(size, shape):
     ("format", "options"),
     [("JPEG", {}), ("JPEG", {"progressive": True}), ("WEBP", {}), ("AVIF", {}), ("GIF", {}), ("BMP", {})]
     + [("TIFF", {"compression": kind}) for kind in ("raw", "tiff_lzw", "jpeg")]
-    + [
-        (format, {"save_all": True, "append_images": [picture(9, (96, 64))]})
-        for format in ("MPO", "GIF", "TIFF")
-    ],
+    + [(format, {"save_all": True, "append_images": [picture(9, (96, 64))]}) for format in ("MPO", "GIF", "TIFF")],
 )
 def test_formats_give_their_first_frame(format, options):
     image = picture(2, (96, 64))
@@ -77,13 +74,9 @@ def test_cmyk_jpeg():
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
 def test_orientation_is_applied_once_and_crops_follow_it(format, orientation):
     stored = picture(3, (96, 64))
-    data = (
-        encoded(stored, format, exif=with_orientation(orientation), quality=95) if format != "TIFF" else None
-    )
+    data = encoded(stored, format, exif=with_orientation(orientation), quality=95) if format != "TIFF" else None
     data = data or encoded(stored, format, exif=with_orientation(orientation))
-    upright = ImageOps.exif_transpose(
-        Image.open(io.BytesIO(encoded(stored, exif=with_orientation(orientation))))
-    )
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(encoded(stored, exif=with_orientation(orientation)))))
     assert difference(cbir.load_image(data), upright) < 3
     assert difference(cbir.load_image(data, crop=(5, 10, 30, 20)), upright.crop((5, 10, 35, 30))) < 3
 
@@ -92,9 +85,7 @@ def test_a_crop_comes_before_shrinking():
     image = grainy(4, (2000, 1500))
     crop, box = (300, 200, 900, 700), (300, 200, 1200, 900)
     assert np.array_equal(cbir.load_image(image, crop=crop), cbir.load_image(image.crop(box)))
-    assert (
-        difference(cbir.load_image(encoded(image, "JPEG"), crop=crop), cbir.load_image(image.crop(box))) < 8
-    )
+    assert difference(cbir.load_image(encoded(image, "JPEG"), crop=crop), cbir.load_image(image.crop(box))) < 8
     assert cbir.load_image(image, crop=(1990, 0, 500, 20)).shape == (20, 10, 3)
     with pytest.raises(cbir.CbirError, match="no pixel of the 2000×1500"):
         cbir.load_image(image, crop=(2000, 0, 5, 5))
@@ -112,9 +103,7 @@ def test_a_crop_comes_before_shrinking():
 @pytest.mark.filterwarnings("ignore:.*EXIF")
 def test_broken_metadata_does_not_lose_the_photo(format, metadata):
     image = picture(5)
-    assert np.array_equal(
-        cbir.load_image(encoded(image, format, **metadata)), cbir.load_image(encoded(image, format))
-    )
+    assert np.array_equal(cbir.load_image(encoded(image, format, **metadata)), cbir.load_image(encoded(image, format)))
 
 
 @pytest.mark.parametrize(
@@ -172,9 +161,7 @@ class TestJpegEnds:
             cbir.load_image(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
 
 
-@given(
-    st.sampled_from(["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]), st.randoms(use_true_random=False)
-)
+@given(st.sampled_from(["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]), st.randoms(use_true_random=False))
 @pytest.mark.filterwarnings("ignore")
 def test_damaged_files_give_pixels_or_our_error(format, random):
     data = bytearray(encoded(picture(6), format))
@@ -247,9 +234,7 @@ def test_the_budget_is_shared_and_an_oversized_job_runs_alone():
 
 class TestRealFiles:
     def test_every_sample_is_read(self, data):
-        paths = [
-            path for folder in ("formats", "camera") for path in (data / folder).rglob("*") if path.is_file()
-        ]
+        paths = [path for folder in ("formats", "camera") for path in (data / folder).rglob("*") if path.is_file()]
         assert len(paths) > 200
         assert all(0 < max(cbir.load_image(path).shape) <= 384 for path in paths)
 
@@ -269,9 +254,7 @@ class TestRealFiles:
             assert np.abs(cbir.load_image(path) - expected).max() <= 1, path.name
 
     def test_all_orientations_show_one_picture(self, data):
-        first, *others = (
-            cbir.load_image(path) for path in sorted((data / "formats/exif_orientation").iterdir())
-        )
+        first, *others = (cbir.load_image(path) for path in sorted((data / "formats/exif_orientation").iterdir()))
         assert len(others) == 7
         assert max(difference(first, other) for other in others) < 4
 
@@ -281,14 +264,10 @@ class TestRealFiles:
         for name in ("wide_gamut/rgb-to-gbr-test.jpg", "cmyk/Channel_digital_image_CMYK_color.jpg"):
             image = Image.open(data / "formats" / name)
             profile = io.BytesIO(image.info["icc_profile"])
-            shown = ImageCms.profileToProfile(
-                image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB"
-            )
+            shown = ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB")
             pixels = cbir.load_image(image.filename)
             naive = cbir.load_image(np.asarray(image.convert("RGB")))
-            assert difference(pixels, cbir.load_image(np.asarray(shown))) < min(
-                4, difference(pixels, naive) / 2
-            )
+            assert difference(pixels, cbir.load_image(np.asarray(shown))) < min(4, difference(pixels, naive) / 2)
 
     def test_heic_is_turned_once(self, data):
         assert cbir.load_image(data / "camera/arrow.heic").shape == (384, 288, 3)

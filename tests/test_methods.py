@@ -27,9 +27,7 @@ GENERATED = {
     "noise": noise(90, 120),
 }
 
-small_images = st.builds(
-    noise, st.integers(1, 24), st.integers(1, 24), st.integers(0, 999), st.integers(1, 30)
-)
+small_images = st.builds(noise, st.integers(1, 24), st.integers(1, 24), st.integers(0, 999), st.integers(1, 30))
 
 
 def assert_literal(pixels, name, **parameters):

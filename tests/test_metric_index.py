@@ -207,9 +207,7 @@ def test_mostly_identical_rows(distinct, dim):
 @pytest.mark.parametrize(("dim", "scale"), [(1, 1), (7, 1), (25, 1e6), (333, 1e-6), (1100, 1)])
 def test_any_dimension_and_scale(dim, scale):
     def draw(count, seed):
-        return histograms(count, dim, seed) * np.random.default_rng(seed).uniform(
-            scale, 2 * scale, (count, 1)
-        )
+        return histograms(count, dim, seed) * np.random.default_rng(seed).uniform(scale, 2 * scale, (count, 1))
 
     assert recall(filled(draw(10_500, 0)), draw(200, 1)) >= 0.99
 

@@ -65,10 +65,7 @@ def test_threshold_retrieval(photos, album, combine, threshold):
     expected = sorted((path for path in combined if combined[path] < threshold), key=combined.get)
     hits = photos.search(album / "0001.png", ["remsf", "sch"], threshold=threshold, combine=combine)
     assert 1 < len(expected) < 9 and [hit.path for hit in hits] == expected
-    assert (
-        photos.search(album / "0001.png", ["remsf", "sch"], k=1, threshold=threshold, combine=combine)
-        == hits[:1]
-    )
+    assert photos.search(album / "0001.png", ["remsf", "sch"], k=1, threshold=threshold, combine=combine) == hits[:1]
 
 
 def test_a_threshold_retrieves_everything_where_the_largest_distance_is_zero(tmp_path):
@@ -85,16 +82,11 @@ def test_fusion_weighs_methods_on_one_scale(photos, album):
     floors, weights = {"remsf": 0, "sch": 1 / 1.1}, {"remsf": 3, "sch": 1}
     for hit in photos.search(picture(99), weights):
         parts = {
-            name: weights[name]
-            / 4
-            * (own[name][hit.path] - floor)
-            / (np.mean(list(own[name].values())) - floor)
+            name: weights[name] / 4 * (own[name][hit.path] - floor) / (np.mean(list(own[name].values())) - floor)
             for name, floor in floors.items()
         }
         assert hit.distance == pytest.approx(sum(parts.values()), rel=1e-4)
-        assert hit.shares == pytest.approx(
-            {name: part / hit.distance for name, part in parts.items()}, rel=1e-4
-        )
+        assert hit.shares == pytest.approx({name: part / hit.distance for name, part in parts.items()}, rel=1e-4)
         assert hit.distances == pytest.approx({name: own[name][hit.path] for name in own}, rel=1e-5)
     assert photos.search(picture(99), {"remsf": 2, "sch": 0}) == photos.search(picture(99), "remsf")
 

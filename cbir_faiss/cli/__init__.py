@@ -1,12 +1,13 @@
 """The `cbir` command. Each command imports the library when it runs, so that `--help` starts at once."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from cbir_faiss import __version__
-from cbir_faiss.cli import evaluating, indexing, inspecting, managing, searching, serving
+from cbir_faiss.cli import duplicates, evaluating, indexing, inspecting, managing, searching, serving
 from cbir_faiss.cli.output import route_messages, say
 from cbir_faiss.errors import CbirError
 
@@ -18,8 +19,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_PANELS = {
-    "Find pictures": [indexing.index, searching.search, serving.serve, serving.demo, evaluating.evaluate],
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Find pictures": [
+        indexing.index,
+        searching.search,
+        serving.serve,
+        serving.demo,
+        duplicates.duplicates,
+        evaluating.evaluate,
+    ],
     "Look at indexes": [inspecting.list_, inspecting.info, inspecting.methods, inspecting.failures],
     "Manage an index": [
         managing.remove,

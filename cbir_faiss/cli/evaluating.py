@@ -13,9 +13,7 @@ def evaluate(
     folder: Annotated[str, typer.Argument(help="Photos as `<class>/<file>`, or a flat folder with a CSV.")],
     method: Annotated[
         list[str] | None,
-        options.method_option(
-            "A method. Repeatable; with weights, their fusion is scored too.", "NAME[:WEIGHT]"
-        ),
+        options.method_option("A method. Repeatable; with weights, their fusion is scored too.", "NAME[:WEIGHT]"),
     ] = None,
     param: options.Parameters = None,
     labels: Annotated[
@@ -27,9 +25,7 @@ def evaluate(
         bool, typer.Option("--feedback", help="Also score one round of feedback on the top 10.")
     ] = False,
     thresholds: Annotated[bool, typer.Option("--thresholds", help="Also print the threshold table.")] = False,
-    report: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write an HTML report and CSV tables.")
-    ] = None,
+    report: Annotated[Path | None, typer.Option(metavar="DIR", help="Write an HTML report and CSV tables.")] = None,
     jobs: options.Jobs = None,
     json: options.Json = False,
 ) -> None:

@@ -1,5 +1,6 @@
 """`cbir index`."""
 
+import contextlib
 import dataclasses
 import time
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +18,10 @@ _NAMED = 10
 
 def index(
     folders: Annotated[
-        list[str] | None, typer.Argument(help="Folders of photos. With none, the known ones are refreshed.")
+        list[str] | None,
+        typer.Argument(
+            help="Folders of photos, or URLs such as `s3://bucket/prefix`. With none, the known ones are refreshed."
+        ),
     ] = None,
     method: Annotated[
         list[str] | None,
@@ -33,17 +37,26 @@ def index(
         ),
     ] = None,
     jobs: options.Jobs = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Read and describe on this Dask cluster. `local` starts one, with `--jobs` workers.",
+        ),
+    ] = None,
     index: options.Index = "default",
     json: options.Json = False,
 ) -> None:
     """Create an index or bring it up to date. Only new and changed files are decoded."""
     started = time.perf_counter()
-    report = update(index, folders or [], method or [], param, redo or [], jobs)
+    report = update(index, folders or [], method or [], param, redo or [], jobs, scheduler)
     if json:
         listed = {key: [one._asdict() for one in getattr(report, key)] for key in ("failures", "postponed")}
         print_json(dataclasses.asdict(dataclasses.replace(report, failures=[], postponed=[])) | listed)
     else:
         print(f"{report.summary()} in {time.perf_counter() - started:.1f} s.")
+    if report.stopped_early:
+        raise typer.Exit(1)
 
 
 def update(
@@ -53,9 +66,12 @@ def update(
     settings: list[str] | None = None,
     redo: list[str] | None = None,
     jobs: int | None = None,
+    scheduler: str | None = None,
 ) -> "SyncReport":
     """Run with a progress bar, then say what needs the user's attention."""
     from cbir_faiss import ImageIndex, IndexNotFoundError
+    from cbir_faiss.collection.cluster import dask_executor
+    from cbir_faiss.collection.image_index import usable_cores
     from cbir_faiss.collection.roots import require_folder
     from cbir_faiss.methods.registry import default_methods
 
@@ -70,9 +86,12 @@ def update(
         names = names or [method.name for method in default_methods()]
         photos = ImageIndex.create(location, [configured.get(name, name) for name in names])
     methods = [configured.get(name, name) for name in dict.fromkeys([*names, *configured])]
-    with photos, progress_display() as progress:
+    cluster = dask_executor(scheduler, jobs or usable_cores()) if scheduler else contextlib.nullcontext((None, jobs))
+    with photos, cluster as (executor, workers), progress_display() as progress:
         try:
-            report = photos.add(*folders, methods=methods, redo=redo or (), jobs=jobs, progress=progress)
+            report = photos.add(
+                *folders, methods=methods, redo=redo or (), jobs=workers, executor=executor, progress=progress
+            )
         except KeyboardInterrupt:
             say("Interrupted. The work so far is kept; run the same command to go on.")
             raise

@@ -24,10 +24,7 @@ def list_(json: options.Json = False) -> None:
     if json:
         print_json(found)
     elif found:
-        rows = (
-            [one["name"], one.get("images", "?"), one.get("problem") or ", ".join(one["roots"])]
-            for one in found
-        )
+        rows = ([one["name"], one.get("images", "?"), one.get("problem") or ", ".join(one["roots"])] for one in found)
         print_table(["Name", "Images", "Folders"], rows)
     else:
         say(f"There is no index in {home()}. Create one with `cbir index FOLDER`.")

@@ -90,9 +90,7 @@ def rebuild(
     """Build the FAISS indexes anew from the stored descriptors."""
     with options.open_index(index) as photos, progress_display() as progress:
         photos.rebuild(method, factory=factory, recall=recall, progress=progress)
-        details = {
-            name: one for name, one in photos.info()["details"].items() if not method or name in method
-        }
+        details = {name: one for name, one in photos.info()["details"].items() if not method or name in method}
     built = sum(bool(one["faiss"]) for one in details.values())
     sentence = (
         f"Rebuilt FAISS for {counted(built, 'method')}."

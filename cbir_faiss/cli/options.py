@@ -81,7 +81,5 @@ def weighted_methods(choices: list[str] | None) -> dict[str, float] | None:
         try:
             weights[name] = float(weight) if colon else 1.0
         except ValueError:
-            raise typer.BadParameter(
-                f"The weight in {choice!r} is not a number.", param_hint="--method"
-            ) from None
+            raise typer.BadParameter(f"The weight in {choice!r} is not a number.", param_hint="--method") from None
     return weights or None

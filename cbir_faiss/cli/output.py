@@ -45,9 +45,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     numeric = [any(isinstance(row[column], int | float) for row in rows) for column in range(len(widths))]
     for number, line in enumerate(lines):
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=False)]
-        cells = [
-            gap + cell if right else cell + gap for cell, gap, right in zip(line, gaps, numeric, strict=False)
-        ]
+        cells = [gap + cell if right else cell + gap for cell, gap, right in zip(line, gaps, numeric, strict=False)]
         text = "  ".join([*cells, line[-1]])
         print(f"\x1b[1m{text}\x1b[0m" if number == 0 and sys.stdout.isatty() else text)
 
@@ -88,16 +86,10 @@ def progress_display() -> Iterator[Callable[[str, int, int | None], None]]:
         bars.TimeRemainingColumn(),
         "left",
     )
-    with bars.Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
-    ) as display:
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as display:
 
         def show(stage: str, done: int, total: int | None) -> None:
-            if (
-                not display.tasks
-                or display.tasks[0].description != stage
-                or done < display.tasks[0].completed
-            ):
+            if not display.tasks or display.tasks[0].description != stage or done < display.tasks[0].completed:
                 for task_id in display.task_ids:
                     display.remove_task(task_id)
                 display.add_task(stage, total=total, rate="")

@@ -24,17 +24,13 @@ def search(
     ] = None,
     method: Annotated[
         list[str] | None,
-        options.method_option(
-            "A method. Repeat it to fuse several, each with an optional weight.", "NAME[:WEIGHT]"
-        ),
+        options.method_option("A method. Repeat it to fuse several, each with an optional weight.", "NAME[:WEIGHT]"),
     ] = None,
     k: Annotated[
         int | None,
         typer.Option("-k", min=1, help="How many results. By default 10, or all within `--threshold`."),
     ] = None,
-    exact: Annotated[
-        bool, typer.Option("--exact", help="Compare every image, without a FAISS shortlist.")
-    ] = False,
+    exact: Annotated[bool, typer.Option("--exact", help="Compare every image, without a FAISS shortlist.")] = False,
     threshold: Annotated[
         float | None,
         typer.Option(min=0, max=1, help="Return all nearer than this share of the largest distance."),
@@ -43,24 +39,33 @@ def search(
         Combine,
         typer.Option(case_sensitive=False, help="Pass `--threshold` under every method, or under any."),
     ] = Combine.AND,
-    unlike: Annotated[
-        list[str] | None, typer.Option(metavar="IMAGE", help="A negative example. Repeatable.")
-    ] = None,
+    unlike: Annotated[list[str] | None, typer.Option(metavar="IMAGE", help="A negative example. Repeatable.")] = None,
     crop: Annotated[
         str | None, typer.Option(metavar="X,Y,W,H", help="A region of the example, in its upright pixels.")
     ] = None,
     under: Annotated[str | None, typer.Option(metavar="FOLDER", help="Search only this folder.")] = None,
     expand: options.Expand = False,
+    color: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLOR[:SHARE]",
+            help="Search by palette: a CSS name or hex, and a percentage. Repeatable.",
+        ),
+    ] = None,
+    pictures: Annotated[
+        bool | None,
+        typer.Option(help="Show the results as pictures. By default, in terminals that can.", show_default=False),
+    ] = None,
     index: options.Index = "default",
     json: options.Json = False,
 ) -> None:
-    """Find the photos that look like an example. Its own file is left out; copies of it are not."""
-    if not images:
-        raise typer.BadParameter("Give an example image.")
+    """Find the photos that look like an example, or have a palette. An example's own file is left out."""
+    if bool(images) == bool(color):
+        raise typer.BadParameter("Give either an example image or --color.")
     weights, region = options.weighted_methods(method), _parse_crop(crop)
     with options.open_index(index) as photos:
         hits = photos.search(
-            [sys.stdin.buffer.read() if image == "-" else image for image in images],
+            [sys.stdin.buffer.read() if image == "-" else image for image in images or ()],
             weights,
             k,
             exact=exact,
@@ -70,16 +75,18 @@ def search(
             crop=region,
             under=under,
             expand=expand,
+            colors=color or None,
         )
         if json:
             fields = ("id", "path", "distance", "distances", "shares", "width", "height")
             print_json(
-                [
-                    {"rank": rank} | {key: getattr(hit, key) for key in fields}
-                    for rank, hit in enumerate(hits, 1)
-                ]
+                [{"rank": rank} | {key: getattr(hit, key) for key in fields} for rank, hit in enumerate(hits, 1)]
             )
         elif hits:
+            if pictures or (pictures is None and sys.stdout.isatty() and sys.stdin.isatty()):
+                from cbir_faiss.cli.pictures import MOST, show
+
+                show([photos.thumbnail(hit) for hit in hits[:MOST]], always=bool(pictures))
             _print_hits(hits)
         else:
             say("No photo matches.")
@@ -91,9 +98,7 @@ def _parse_crop(text: str | None) -> tuple[int, int, int, int] | None:
     try:
         x, y, width, height = map(int, text.split(","))
     except ValueError:
-        raise typer.BadParameter(
-            f"{text!r} is not four whole numbers, X,Y,W,H.", param_hint="--crop"
-        ) from None
+        raise typer.BadParameter(f"{text!r} is not four whole numbers, X,Y,W,H.", param_hint="--crop") from None
     return x, y, width, height
 
 

@@ -45,8 +45,7 @@ CREATE TRIGGER count_removed AFTER DELETE ON files BEGIN UPDATE totals SET image
 """
 
 _PHOTOS = (
-    "SELECT files.id, location, path, size, width, height, hash, stamp "
-    "FROM files CROSS JOIN roots ON roots.id = root "
+    "SELECT files.id, location, path, size, width, height, hash, stamp FROM files CROSS JOIN roots ON roots.id = root "
 )
 
 
@@ -126,9 +125,7 @@ class Catalog:
     def known_location(self, path: PathLike) -> bytes:
         location = self.known_spelling(path)
         if location is None:
-            raise InvalidInputError(
-                f"{os.fspath(path)} is in none of the index's folders. `cbir info` lists them."
-            )
+            raise InvalidInputError(f"{os.fspath(path)} is in none of the index's folders. `cbir info` lists them.")
         return location
 
     def spans(self, location: bytes) -> list[Span]:
@@ -163,9 +160,7 @@ class Catalog:
         """The roots, and every folder that holds a photo or lies above one within its root."""
         roots = self.roots()
         found = set(roots.values())
-        parents = {
-            (root, path.rpartition(b"/")[0]) for root, path in self.execute("SELECT root, path FROM files")
-        }
+        parents = {(root, path.rpartition(b"/")[0]) for root, path in self.execute("SELECT root, path FROM files")}
         for root, parent in parents:
             parts = parent.split(b"/") if parent else []
             found.update(roots[root] + b"/".join(parts[: depth + 1]) + b"/" for depth in range(len(parts)))

@@ -86,9 +86,7 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
         database.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
 
 
-def _connect(
-    path: Path, options: str, factory: type[sqlite3.Connection] = sqlite3.Connection
-) -> sqlite3.Connection:
+def _connect(path: Path, options: str, factory: type[sqlite3.Connection] = sqlite3.Connection) -> sqlite3.Connection:
     return sqlite3.connect(
         f"{path.as_uri()}?{options}",
         uri=True,

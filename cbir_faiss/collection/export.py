@@ -4,12 +4,12 @@ import csv
 import json
 import os
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cbir_faiss import __version__
 from cbir_faiss.collection.reader import Snapshot
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.text import spreadsheet_text
@@ -21,13 +21,11 @@ def export(snapshot: Snapshot, directory: Path, names: Sequence[str]) -> dict[st
     """Returns the manifest."""
     indexes = {name: snapshot.vectors(name) for name in names}
     require_unused(directory)
-    manifest: dict[str, Any] = {"cbir_faiss": __version__, "images": "images.csv", "methods": {}}
+    manifest: dict[str, Any] = {"cbir_faiss": metadata.version("cbir-faiss"), "images": "images.csv", "methods": {}}
     for name, index in indexes.items():
         stored, ids = snapshot.methods[name], index.ids()
         np.save(directory / f"{name}.ids.npy", ids)
-        matrix = np.lib.format.open_memmap(
-            directory / f"{name}.npy", "w+", np.float32, (len(ids), stored.dim)
-        )
+        matrix = np.lib.format.open_memmap(directory / f"{name}.npy", "w+", np.float32, (len(ids), stored.dim))
         for start in range(0, len(ids), _ROWS):
             matrix[start : start + _ROWS] = index.descriptors(ids[start : start + _ROWS])
         manifest["methods"][name] = {
@@ -52,8 +50,6 @@ def require_unused(directory: Path) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         taken = os.listdir(directory)
     except OSError as error:
-        raise InvalidInputError(
-            f"Cannot write to {directory}: {error.strerror}. Choose another folder."
-        ) from error
+        raise InvalidInputError(f"Cannot write to {directory}: {error.strerror}. Choose another folder.") from error
     if taken:
         raise InvalidInputError(f"{directory} is not empty, and nothing is overwritten. Choose a new folder.")

@@ -25,12 +25,7 @@ def index_directory(index: str | os.PathLike[str] | None = None) -> Path:
         index = os.environ.get("CBIR_INDEX") or "default"
     if index == "":
         raise InvalidInputError("The index's name is empty. Give a name or a directory.")
-    if (
-        not isinstance(index, str)
-        or index.endswith(SUFFIX)
-        or index in (".", "..")
-        or {"/", os.sep} & set(index)
-    ):
+    if not isinstance(index, str) or index.endswith(SUFFIX) or index in (".", "..") or {"/", os.sep} & set(index):
         return Path(index).expanduser().absolute()
     return (home() / f"{index}{SUFFIX}").absolute()
 

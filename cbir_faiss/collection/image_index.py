@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from PIL import Image
 
@@ -30,6 +30,9 @@ from cbir_faiss.index.metric_index import MetricIndex, positive
 from cbir_faiss.methods import ImageContext, Method, get_method
 from cbir_faiss.methods.describing import Methods, resolve_methods
 from cbir_faiss.methods.explanation import Explanation, explain
+
+if TYPE_CHECKING:
+    from cbir_faiss.methods.palette.wishes import Colors
 
 
 class ImageIndex:
@@ -163,9 +166,7 @@ class ImageIndex:
         `factory` (`"auto"` chooses by size) and `recall` are remembered for later updates.
         """
         with open_writer(self.path) as writer, self._reader.snapshot() as snapshot:
-            names = (
-                [snapshot.stored(name).name for name in methods] if methods else snapshot.installed_methods
-            )
+            names = [snapshot.stored(name).name for name in methods] if methods else snapshot.installed_methods
             for done, name in enumerate(names):
                 progress("Building FAISS indexes", done, len(names))
                 shortlists.rebuild(writer, name, factory, recall)
@@ -184,6 +185,7 @@ class ImageIndex:
         crop: Crop | None = None,
         under: PathLike | None = None,
         expand: bool = False,
+        colors: "Colors | None" = None,
     ) -> list[Hit]:
         """The photos most like one example or several, nearest first and ties by path.
 
@@ -192,8 +194,14 @@ class ImageIndex:
         with `threshold`, a share of the largest distance, it defaults to all that match, and `combine` says
         whether a photo must pass under every method or under any. `expand` re-ranks by the results' own
         neighbours.
+
+        `colors` searches by palette in place of an example: `["#d2691e:60", "teal"]` or `{"teal": 40}`.
         """
         with self._reader.snapshot() as snapshot:
+            if colors is not None:
+                if queries.as_list(query) or queries.as_list(unlike) or method or threshold or crop or expand:
+                    raise InvalidInputError("A search by colours takes only a count and a folder. Leave the rest out.")
+                return queries.search_colors(snapshot, colors, k, under)
             return queries.search(
                 snapshot,
                 query,
@@ -207,6 +215,19 @@ class ImageIndex:
                 under=under,
                 expand=expand,
             )
+
+    def palette(self, example: Example, count: int = 5, *, crop: Crop | None = None) -> dict[str, float]:
+        """A picture's main colours, as percentages by hex colour, which `search(colors=...)` takes."""
+        from cbir_faiss.methods.palette import main_colors
+
+        return main_colors(ImageContext(self.picture(example, crop=crop)), positive("count", count))
+
+    def duplicates(self, *, progress: Progress = no_progress) -> list[list[Photo]]:
+        """Groups of exact and near copies, the best copy first. The same photos always give the same groups."""
+        from cbir_faiss.collection.copies import find_copies
+
+        with self._reader.snapshot() as snapshot:
+            return find_copies(snapshot, progress)
 
     def photos(self, offset: int = 0, limit: int | None = None) -> list[Photo]:
         """The indexed photos, by folder and name."""
@@ -231,13 +252,9 @@ class ImageIndex:
     def picture(self, example: Example, *, crop: Crop | None = None, longest: int = MAX_SIDE) -> Image.Image:
         """An example as a viewer shows it. An offline photo's thumbnail stands in for it."""
         with self._reader.snapshot() as snapshot:
-            return picture_of(
-                snapshot, queries.indexed_photo(snapshot, example) or example, crop, longest
-            ).image
+            return picture_of(snapshot, queries.indexed_photo(snapshot, example) or example, crop, longest).image
 
-    def explain(
-        self, query: Example, match: Example, method: str, *, crop: Crop | None = None
-    ) -> Explanation | None:
+    def explain(self, query: Example, match: Example, method: str, *, crop: Crop | None = None) -> Explanation | None:
         """The colours behind the distance between two pictures. None if the method has no colours."""
         contexts = ImageContext(self.picture(query, crop=crop)), ImageContext(self.picture(match))
         return explain(self.method(method), *contexts)
@@ -270,9 +287,7 @@ class ImageIndex:
     def export(self, directory: PathLike, methods: Sequence[str] | None = None) -> dict[str, Any]:
         """Write plain FAISS, NumPy and CSV files to a new folder, and return their manifest."""
         with self._reader.snapshot() as snapshot:
-            return export.export(
-                snapshot, Path(directory).expanduser(), methods or snapshot.installed_methods
-            )
+            return export.export(snapshot, Path(directory).expanduser(), methods or snapshot.installed_methods)
 
 
 def usable_cores() -> int:

@@ -1,21 +1,24 @@
 """What a worker does with a batch of files. It sees no index, so it can be a thread or another machine."""
 
 import dataclasses
+import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, NamedTuple
 
 import numpy as np
 import xxhash
 
-from cbir_faiss.collection import thumbnails
-from cbir_faiss.collection.locations import shown, suffix
-from cbir_faiss.errors import MissingExtraError, NotAnImageError, UnreadableImageError
+from cbir_faiss.collection import remote, thumbnails
+from cbir_faiss.collection.locations import is_url, shown, suffix
+from cbir_faiss.errors import CbirError, MissingExtraError, NotAnImageError, UnreadableImageError
+from cbir_faiss.images import working
 from cbir_faiss.images.formats import PICTURE_SUFFIXES, RAW_SUFFIXES, UNSUPPORTED_SUFFIXES
 from cbir_faiss.images.working import decode, open_regular_file
 from cbir_faiss.methods import ImageContext, Method
 
 POSTPONED = "postponed"
+_PATIENCE = 3
 
 
 class Read(NamedTuple):
@@ -40,28 +43,61 @@ class Batch:
 
 
 def open_original(location: bytes) -> IO[bytes]:
-    return open_regular_file(location)
+    return remote.download(location) if is_url(location) else open_regular_file(location)
 
 
 def content_hash(file: IO[bytes]) -> bytes:
     file.seek(0)
-    return hashlib.file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[arg-type]
+    return hashlib.file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[call-overload]
+
+
+def versions(methods: Sequence[Method]) -> dict[str, str]:
+    """All that decides which descriptors this process gives."""
+    return {"the working image": str(working.VERSION)} | {method.name: method.revision for method in methods}
+
+
+def describing(methods: Sequence[Method], *, thumbnail: bool = True) -> Callable[[Sequence[bytes]], Batch]:
+    """A job that can be sent to a worker."""
+    return functools.partial(describe_files, methods, versions(methods), thumbnail=thumbnail)
 
 
 def hash_files(locations: Sequence[bytes]) -> Batch:
+    return Batch(_each(_hash, locations))
+
+
+def _each(read: Callable[[bytes], Read | Unread], locations: Sequence[bytes]) -> list[Read | Unread]:
     outcomes: list[Read | Unread] = []
     for location in locations:
-        try:
-            with open_original(location) as file:
-                outcomes.append(Read(content_hash(file)))
-        except OSError as error:
-            outcomes.append(_storage_fault(error))
-    return Batch(outcomes)
+        # After several failures in a row the storage is down, and each further try would wait out its retries.
+        is_down = is_url(location) and len(outcomes) >= _PATIENCE and all(map(is_postponed, outcomes[-_PATIENCE:]))
+        outcomes.append(outcomes[-1] if is_down else read(location))
+    return outcomes
 
 
-def describe_files(methods: Sequence[Method], locations: Sequence[bytes], thumbnail: bool = True) -> Batch:
+def is_postponed(outcome: Read | Unread) -> bool:
+    return isinstance(outcome, Unread) and outcome.kind == POSTPONED
+
+
+def _hash(location: bytes) -> Read | Unread:
+    try:
+        with open_original(location) as file:
+            return Read(content_hash(file))
+    except OSError as error:
+        return _storage_fault(error)
+
+
+def describe_files(
+    methods: Sequence[Method], expected: dict[str, str], locations: Sequence[bytes], thumbnail: bool = True
+) -> Batch:
+    """`expected` is the writer's `versions(methods)`."""
+    for part, version in versions(methods).items():
+        if version != expected[part]:
+            raise CbirError(
+                f"A worker has version {version} of {part}, and the index needs version {expected[part]}. "
+                "Install the same cbir-faiss on every worker."
+            )
     contexts: list[ImageContext] = []
-    batch = Batch([_read(location, contexts, thumbnail) for location in locations])
+    batch = Batch(_each(lambda location: _read(location, contexts, thumbnail), locations))
     for method in methods if contexts else ():
         try:
             descriptors = method.metric.checked(method.describe_batch(contexts), method.dim)
@@ -82,22 +118,16 @@ def _read(location: bytes, contexts: list[ImageContext], thumbnail: bool) -> Rea
             picture = decode(file, shown(location))
             digest = content_hash(file)
     except MissingExtraError as error:
-        return Unread("needs-extra", str(error))
+        return Unread("needs-extra" if error.extra == "heic" else POSTPONED, str(error))
     except UnreadableImageError as error:
         if ending in UNSUPPORTED_SUFFIXES and isinstance(error, NotAnImageError):
             return Unread("unsupported", f"{ending} files are not read")
-        return Unread(
-            "failed" if ending in PICTURE_SUFFIXES | UNSUPPORTED_SUFFIXES else "other", error.reason
-        )
+        return Unread("failed" if ending in PICTURE_SUFFIXES | UNSUPPORTED_SUFFIXES else "other", error.reason)
     except MemoryError:
         return Unread(POSTPONED, "there is not enough memory to decode it")
     except OSError as error:
         fault = _storage_fault(error)
-        return (
-            fault._replace(kind="other")
-            if fault.kind == "denied" and ending not in PICTURE_SUFFIXES
-            else fault
-        )
+        return fault._replace(kind="other") if fault.kind == "denied" and ending not in PICTURE_SUFFIXES else fault
     contexts.append(ImageContext(picture.image))
     return Read(digest, *picture.size, thumbnails.encode(picture.image) if thumbnail else b"")
 

@@ -20,9 +20,7 @@ _HARMLESS = {LOCK, f"{CATALOG}.cbir-new", ".DS_Store", "lost+found"}
 def require_index(directory: Path) -> None:
     with database.storage_errors(directory):
         if not (directory / CATALOG).exists():
-            raise IndexNotFoundError(
-                f"There is no index at {directory}. Create one with `cbir index FOLDER`."
-            )
+            raise IndexNotFoundError(f"There is no index at {directory}. Create one with `cbir index FOLDER`.")
         if not database.is_ours(directory / CATALOG):
             raise StorageError(
                 f"{directory / CATALOG} is unreadable, damaged or not a cbir-faiss catalog. "

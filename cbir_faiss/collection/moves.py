@@ -2,14 +2,17 @@
 
 from collections import defaultdict, deque
 
-from cbir_faiss.collection.jobs import Read, hash_files
+from cbir_faiss.collection.jobs import Read, hash_files, is_postponed
+from cbir_faiss.collection.locations import shown
 from cbir_faiss.collection.pipeline import Pipeline
 from cbir_faiss.collection.report import SyncReport
 from cbir_faiss.collection.survey import Survey
 from cbir_faiss.collection.writer import Writer
 
 # Images whose content may no longer be at their path.
-_VACATED = "SELECT id, size, hash FROM gone UNION ALL SELECT id, files.size, files.hash FROM pending JOIN files USING (id)"
+_VACATED = (
+    "SELECT id, size, hash FROM gone UNION ALL SELECT id, files.size, files.hash FROM pending JOIN files USING (id)"
+)
 _HASHED = "pending JOIN hashed USING (root, path, size, stamp)"
 
 
@@ -25,6 +28,8 @@ def follow_moves(writer: Writer, survey: Survey, pipeline: Pipeline, report: Syn
         for file, outcome in zip(files, batch.outcomes, strict=True):
             if isinstance(outcome, Read):
                 execute("INSERT OR REPLACE INTO hashed VALUES (?, ?, ?, ?, ?)", (*file[:4], outcome.hash))
+            elif is_postponed(outcome):
+                report.postpone(shown(pipeline.location(file)), outcome.reason)
 
     touched = f"SELECT id, stamp FROM {_HASHED} WHERE hashed.hash = pending.hash"
     report.unchanged += execute(
@@ -32,6 +37,12 @@ def follow_moves(writer: Writer, survey: Survey, pipeline: Pipeline, report: Syn
     ).rowcount
     execute(f"DELETE FROM pending WHERE id IN (SELECT id FROM ({touched}))")
     _move(writer, report)
+    if pipeline.gave_up or report.postponed:  # a missing image may be among the files that could not be compared
+        execute("DELETE FROM gone WHERE size IN (SELECT size FROM pending)")
+        execute(
+            "DELETE FROM pending WHERE (root, path) IN (SELECT root, path FROM suspects) AND (root, path) NOT IN "
+            "(SELECT root, path FROM hashed)"
+        )
     report.removed += writer.delete(writer.catalog.integers("id", "gone"))
     execute("DELETE FROM hashed")
     writer.commit()
@@ -58,9 +69,7 @@ def _move(writer: Writer, report: SyncReport) -> None:
     report.moved += len(moves)
     report.removed += writer.delete(displaced - {None} - moves.keys())
     execute("CREATE TEMP TABLE moves (id INTEGER PRIMARY KEY, root, path, size, stamp)")
-    each(
-        "INSERT INTO moves VALUES (?, ?, ?, ?, ?)", ((image_id, *place) for image_id, place in moves.items())
-    )
+    each("INSERT INTO moves VALUES (?, ?, ?, ?, ?)", ((image_id, *place) for image_id, place in moves.items()))
     # Files may swap names or shift along a numbering, so all of them leave their paths first.
     execute("UPDATE files SET root = -id WHERE id IN (SELECT id FROM moves)")
     execute(

@@ -36,9 +36,7 @@ def open_unchanged(photo: Photo) -> IO[bytes]:
         raise UnreadableImageError(photo.path, error.strerror or str(error)) from error
 
 
-def picture_of(
-    snapshot: Snapshot, source: ImageSource | Photo, crop: Crop | None, longest: int = MAX_SIDE
-) -> Picture:
+def picture_of(snapshot: Snapshot, source: ImageSource | Photo, crop: Crop | None, longest: int = MAX_SIDE) -> Picture:
     """The picture of any example. An offline photo's thumbnail stands in for it."""
     if isinstance(source, Photo):
         path = source.path

@@ -6,12 +6,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from cbir_faiss.collection.jobs import Batch
+from cbir_faiss.collection.jobs import POSTPONED, Batch, Unread, is_postponed
 from cbir_faiss.collection.report import Progress
+from cbir_faiss.errors import CbirError
 
 # Batches take well under a second each, so that an interrupted run loses little.
 BATCH_FILES = 32
 BATCH_BYTES = 4 * 2**20
+_OUTAGE_FILES = 96
 
 
 class File(NamedTuple):
@@ -31,6 +33,7 @@ class Pipeline:
     roots: dict[int, bytes]
     progress: Progress
     between_batches: Callable[[], None]
+    gave_up: bool = False
 
     def location(self, file: File) -> bytes:
         return self.roots[file.root] + file.path
@@ -38,29 +41,41 @@ class Pipeline:
     def run(
         self, stage: str, job: Callable[[Sequence[bytes]], Batch], files: Iterable[File], total: int
     ) -> Iterator[tuple[list[File], Batch]]:
-        if not total:
+        if not total or self.gave_up:
             return
         # Few files must still spread over all workers.
         batches = _batches(files, min(BATCH_FILES, -(-total // (2 * self.workers))))
         running: deque[tuple[list[File], concurrent.futures.Future[Batch]]] = deque()
-        done = 0
+        done = undelivered = 0
         try:
             while True:
                 self.progress(stage, done, total)
                 while len(running) < 3 * self.workers and (batch := next(batches, None)):
-                    running.append(
-                        (batch, self.executor.submit(job, [self.location(file) for file in batch]))
-                    )
+                    running.append((batch, self.executor.submit(job, [self.location(file) for file in batch])))
                 if not running:
                     return
                 batch, future = running[0]
                 if concurrent.futures.wait([future], timeout=1).done:
-                    yield batch, running.popleft()[1].result()
+                    result = _result(running.popleft()[1], len(batch))
+                    yield batch, result
                     done += len(batch)
+                    undelivered = undelivered + len(batch) if all(map(is_postponed, result.outcomes)) else 0
+                    if undelivered >= _OUTAGE_FILES and done < total:
+                        self.gave_up = True
+                        return
                 self.between_batches()
         finally:
             for _, future in running:
                 future.cancel()
+
+
+def _result(future: concurrent.futures.Future[Batch], size: int) -> Batch:
+    try:
+        return future.result()
+    except CbirError:
+        raise
+    except Exception as error:  # a lost worker says nothing about the files that it held
+        return Batch([Unread(POSTPONED, f"a worker failed with {error!r}")] * size)
 
 
 def _batches(files: Iterable[File], most: int) -> Iterator[list[File]]:

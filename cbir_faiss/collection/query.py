@@ -4,6 +4,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +13,18 @@ from cbir_faiss.collection.catalog import Photo
 from cbir_faiss.collection.locations import PathLike
 from cbir_faiss.collection.originals import is_changed, picture_of
 from cbir_faiss.collection.reader import Snapshot
-from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.errors import InvalidInputError, UnknownMethodError
 from cbir_faiss.images import Crop, ImageSource
 from cbir_faiss.index.metric_index import positive
+from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.methods import ImageContext, Method
+from cbir_faiss.methods.registry import PALETTE_METHOD
+
+if TYPE_CHECKING:
+    from cbir_faiss.methods.palette.wishes import Colors
 
 DEFAULT_K = 10
+_SCAN_ROWS = 2**18
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,9 +49,7 @@ def method_weights(method: MethodChoice) -> dict[str, float]:
         chosen = [method] if isinstance(method, str | Method) else method
         method = {one.name if isinstance(one, Method) else one: 1.0 for one in chosen}
     if not all(0 <= weight < math.inf for weight in method.values()) or not any(method.values()):
-        raise InvalidInputError(
-            f"Cannot search by {dict(method)}. Give weights of 0 or more, at least one above 0."
-        )
+        raise InvalidInputError(f"Cannot search by {dict(method)}. Give weights of 0 or more, at least one above 0.")
     return {name: weight for name, weight in method.items() if weight}
 
 
@@ -75,7 +80,7 @@ def search(
         )
     weights = method_weights(snapshot.default_method if method is None else method)
     indexes = {name: snapshot.vectors(name) for name in weights}
-    likes, unlikes = _as_list(query), _as_list(unlike)
+    likes, unlikes = as_list(query), as_list(unlike)
     if not likes:
         raise InvalidInputError("There is nothing to search for. Give at least one example.")
     if crop and len(likes) > 1:
@@ -96,11 +101,7 @@ def search(
     if threshold is not None:
         scored = scoring.score(terms, scoring.searched_ids(terms, among, own_files))
         relative = scoring.relative(scored.distances, combine)
-        scored = (
-            (scored._replace(scores=relative) if len(terms) > 1 else scored)
-            .take(relative < threshold)
-            .best(k)
-        )
+        scored = (scored._replace(scores=relative) if len(terms) > 1 else scored).take(relative < threshold).best(k)
     else:
         k = k or DEFAULT_K
         scored = scoring.nearest(terms, max(k, expansion.POOL) if expand else k, among, own_files, exact)
@@ -108,7 +109,23 @@ def search(
     return _hits(snapshot, list(weights), scored)[:k]
 
 
-def _as_list(examples: Examples) -> list[Example]:
+def search_colors(snapshot: Snapshot, colors: "Colors", k: int | None, under: PathLike | None) -> list[Hit]:
+    """An exact scan: with part of the picture left free, no embedding ranks as the true cost does."""
+    from cbir_faiss.methods.palette import matching, wishes
+
+    wanted, k = wishes.as_array(wishes.parse(colors)), DEFAULT_K if k is None else positive("k", k)
+    if PALETTE_METHOD not in snapshot.methods:
+        raise UnknownMethodError(f"The index has no palettes. Add them with `cbir index --method {PALETTE_METHOD}`.")
+    snapshot.stored(PALETTE_METHOD).describer()
+    matrix, ids, allowed = snapshot.vectors(PALETTE_METHOD).view(None if under is None else _ids_under(snapshot, under))
+    parts = map_blocks(lambda part: matching.match(wanted, matrix[part], allowed[part], k), len(ids), _SCAN_ROWS)
+    distances = np.concatenate([np.empty(0, np.float32), *parts])
+    found = np.flatnonzero(distances >= 0)
+    scores = distances[found]
+    return _hits(snapshot, [PALETTE_METHOD], scoring.Scored(ids[found], scores, scores[None], scores[None]).best(k))[:k]
+
+
+def as_list(examples: Examples) -> list[Example]:
     return list(examples) if isinstance(examples, list | tuple) else [examples]  # type: ignore[list-item]
 
 
@@ -120,9 +137,7 @@ class _Described:
         self._context: ImageContext | None = None
         self.photo = indexed_photo(snapshot, example)
         # A `Photo` means the picture as it was indexed; a path means whatever the file holds now.
-        self._as_indexed = self.photo is not None and (
-            isinstance(example, Photo) or not is_changed(self.photo)
-        )
+        self._as_indexed = self.photo is not None and (isinstance(example, Photo) or not is_changed(self.photo))
 
     def descriptor(self, name: str) -> np.ndarray:
         if self.photo and self._as_indexed and not self._crop:
@@ -157,9 +172,7 @@ def _hits(snapshot: Snapshot, names: list[str], scored: scoring.Scored) -> list[
         ids, scored.scores.tolist(), scored.distances.T.tolist(), scored.parts.T.tolist(), strict=True
     ):
         total = sum(parts)
-        shares = {
-            name: part / total if total else 1 / len(names) for name, part in zip(names, parts, strict=True)
-        }
+        shares = {name: part / total if total else 1 / len(names) for name, part in zip(names, parts, strict=True)}
         own = dict(zip(names, distances, strict=True))
         hits.append(Hit(**vars(photos[image_id]), distance=score, distances=own, shares=shares))
     return sorted(hits, key=lambda hit: (hit.distance, hit.path))

@@ -74,9 +74,7 @@ class Snapshot:
 
     @property
     def default_method(self) -> str:
-        return (
-            DEFAULT_METHOD if DEFAULT_METHOD in self.methods else [*self.installed_methods, *self.methods][0]
-        )
+        return DEFAULT_METHOD if DEFAULT_METHOD in self.methods else [*self.installed_methods, *self.methods][0]
 
     @property
     def installed_methods(self) -> list[str]:
@@ -150,9 +148,7 @@ class Reader:
         """The method's FAISS index, read again only when its file has been replaced."""
         key = (stored.generation, identity, stored.images >= EXACT_BELOW)
         if self._shortlists.get(stored.name, (None,))[0] != key:
-            shortlist = cache.read(
-                stored.file(self.directory, "faiss"), stored.generation, stored.method.metric
-            )
+            shortlist = cache.read(stored.file(self.directory, "faiss"), stored.generation, stored.method.metric)
             if shortlist is None and stored.images >= EXACT_BELOW:
                 _log.warning(
                     "'%s' has no usable FAISS index, so every image is compared: exact, but slower. "

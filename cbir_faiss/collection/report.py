@@ -36,16 +36,19 @@ class SyncReport:
     postponed: list[Failure] = dataclasses.field(default_factory=list)
     """Files that the storage did not deliver. The next run tries them again."""
     warnings: list[str] = dataclasses.field(default_factory=list)
+    stopped_early: bool = False
+    """The storage or the workers were down, so some files were not tried."""
     faiss_seconds: float = 0.0
     """The part of the run spent on training and calibrating FAISS indexes."""
 
     def summary(self) -> str:
         """The counts that are not 0, in words."""
-        counts = {name: value for name, value in vars(self).items() if isinstance(value, int)}
+        counts = {name: value for name, value in vars(self).items() if type(value) is int}
         counts["postponed"] = len(self.postponed)
-        return (
-            ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "No pictures found"
-        )
+        return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "No pictures found"
+
+    def postpone(self, path: str, reason: str) -> None:
+        self.postponed.append(Failure(path, "postponed", reason))
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

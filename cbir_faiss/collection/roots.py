@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from cbir_faiss.collection.catalog import Catalog, Span
 from cbir_faiss.collection.listing import is_passed_over
 from cbir_faiss.collection.locations import PathLike, below, folder_location, is_url, shown, spellings
+from cbir_faiss.collection.remote import require_prefix
 from cbir_faiss.collection.writer import Writer
 from cbir_faiss.errors import InvalidInputError
 
@@ -14,7 +15,9 @@ _PATH_TABLES = ("files", "failures")
 
 def require_folder(path: PathLike) -> None:
     location = folder_location(path)
-    if not is_url(location) and not os.path.isdir(location):
+    if is_url(location):
+        require_prefix(location)
+    elif not os.path.isdir(location):
         problem = (
             "is a file. Name the folder that holds it"
             if os.path.exists(location[:-1])
@@ -64,7 +67,7 @@ def _remove(writer: Writer, location: bytes) -> int:
         catalog.execute(f"DELETE FROM failures WHERE {condition}", values)
         if not span.path:
             catalog.execute("DELETE FROM roots WHERE id = ?", (span.root,))
-    if not removed and all(span.path for span in spans) and not os.path.lexists(location):
+    if not removed and all(span.path for span in spans) and not (is_url(location) or os.path.lexists(location)):
         raise InvalidInputError(f"The index has nothing at {shown(location)}. Check the path's spelling.")
     catalog.execute("DELETE FROM hashed")
     catalog.execute("DELETE FROM excluded WHERE location BETWEEN ? AND ?", below(location + b"/"))
@@ -82,9 +85,7 @@ def relocate(catalog: Catalog, old: PathLike, new: PathLike) -> int:
     spans = catalog.spans(source) if source is not None else []
     moved = sum(len(catalog.ids_in(span)) for span in spans)
     if source is None or (not moved and all(span.path for span in spans)):
-        raise InvalidInputError(
-            f"The index has nothing to move from {os.fspath(old)}. `cbir info` lists its folders."
-        )
+        raise InvalidInputError(f"The index has nothing to move from {os.fspath(old)}. `cbir info` lists its folders.")
     if catalog.photo_at(old):
         raise InvalidInputError(f"{os.fspath(old)} is a file. `cbir index` follows moved files by itself.")
     roots = catalog.roots()
@@ -107,7 +108,8 @@ def relocate(catalog: Catalog, old: PathLike, new: PathLike) -> int:
             around if around and fits else Span(_new_root(catalog, place), b""),
         )
     catalog.execute(
-        "UPDATE OR REPLACE excluded SET location = CAST(? || substr(location, ?) AS BLOB) WHERE location BETWEEN ? AND ?",
+        "UPDATE OR REPLACE excluded SET location = CAST(? || substr(location, ?) AS BLOB) WHERE location BETWEEN "
+        "? AND ?",
         (target, len(source) + 1, *below(source + b"/")),
     )
     return moved

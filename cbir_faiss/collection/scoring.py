@@ -101,18 +101,14 @@ def searched_ids(terms: Sequence[Term], ids: np.ndarray | None, without: np.ndar
     return ids[~np.isin(ids, without)]
 
 
-def nearest(
-    terms: Sequence[Term], k: int, among: np.ndarray | None, without: np.ndarray, exact: bool
-) -> Scored:
+def nearest(terms: Sequence[Term], k: int, among: np.ndarray | None, without: np.ndarray, exact: bool) -> Scored:
     """The best k and their ties, among the ids `among` (by default all) other than those `without`."""
     if len(terms) == 1 and terms[0].is_plain:
         return _nearest_to_one(terms[0], k, among, without, exact)
     if not exact and len(terms[0].index if among is None else among) >= EXACT_BELOW:
         # What suits every term is often in none's top k, so each shortlist reaches much deeper.
         depth = max(_LEAST_DEPTH, 10 * k) + len(without)
-        found = [
-            term.index.search(term.likes, min(depth, len(term.index) or 1), ids=among)[1] for term in terms
-        ]
+        found = [term.index.search(term.likes, min(depth, len(term.index) or 1), ids=among)[1] for term in terms]
         among = np.unique(np.concatenate(found, axis=None))
     return score(terms, searched_ids(terms, among, without)).best(k)
 

@@ -12,9 +12,7 @@ def update(writer: Writer, progress: Progress) -> float:
     """Extend, retrain or replace the caches that need it. Returns the seconds that it took."""
     writer.commit()
     writer.compact()
-    stale = [
-        stored for stored in writer.methods.values() if stored.is_installed and _is_stale(writer, stored)
-    ]
+    stale = [stored for stored in writer.methods.values() if stored.is_installed and _is_stale(writer, stored)]
     started = time.perf_counter()
     for done, stored in enumerate(stale):
         progress("Building FAISS indexes", done, len(stale))

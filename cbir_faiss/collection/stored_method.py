@@ -100,9 +100,7 @@ class StoredMethod:
         try:
             return np.memmap(path, dtype, "r", shape=shape)
         except (FileNotFoundError, ValueError) as error:
-            raise StorageError(
-                f"{path} is missing or cut short. Run `cbir index --redo {self.name}`."
-            ) from error
+            raise StorageError(f"{path} is missing or cut short. Run `cbir index --redo {self.name}`.") from error
 
 
 def new_generation() -> str:

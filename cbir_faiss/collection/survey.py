@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from cbir_faiss.collection.catalog import Catalog, Span
 from cbir_faiss.collection.listing import FolderListing, Listing
-from cbir_faiss.collection.locations import below, shown, suffix
+from cbir_faiss.collection.locations import below, is_url, shown, suffix
 from cbir_faiss.collection.pipeline import File
+from cbir_faiss.collection.remote import ObjectListing
 from cbir_faiss.collection.report import Progress, SyncReport
 from cbir_faiss.images.formats import PICTURE_SUFFIXES, reads_heic
 
@@ -22,9 +23,7 @@ PRAGMA temp.cache_size = -64000;
 class Survey:
     """Fills `seen` with every file, `pending` with the new and changed ones, and `gone` with missing images."""
 
-    def __init__(
-        self, catalog: Catalog, roots: Sequence[int], report: SyncReport, progress: Progress
-    ) -> None:
+    def __init__(self, catalog: Catalog, roots: Sequence[int], report: SyncReport, progress: Progress) -> None:
         self._catalog, self._report = catalog, report
         self.unchanged = 0
         catalog.database.executescript(_TABLES)
@@ -32,7 +31,8 @@ class Survey:
         excluded = [row[0] for row in catalog.execute("SELECT location FROM excluded")]
         listed = 0
         for root in roots:
-            listing = FolderListing(locations[root], locations.values(), excluded)
+            kind = ObjectListing if is_url(locations[root]) else FolderListing
+            listing = kind(locations[root], locations.values(), excluded)
             entries, before = iter(listing), listed
             while chunk := sorted(itertools.islice(entries, _CHUNK)):
                 catalog.database.executemany(f"INSERT OR REPLACE INTO seen VALUES ({root}, ?, ?, ?)", chunk)

@@ -1,14 +1,12 @@
 """Brings the catalog, descriptors and thumbnails up to date with the files."""
 
-import functools
 import json
 from collections.abc import Sequence
 from concurrent.futures import Executor
 
 import numpy as np
 
-from cbir_faiss.collection.catalog import Failure
-from cbir_faiss.collection.jobs import POSTPONED, Batch, Read, Unread, describe_files
+from cbir_faiss.collection.jobs import POSTPONED, Batch, Read, Unread, describing
 from cbir_faiss.collection.locations import shown
 from cbir_faiss.collection.moves import follow_moves
 from cbir_faiss.collection.pipeline import File, Pipeline
@@ -36,16 +34,17 @@ class Sync:
         # Gaps are found first, so that a method that fails on a new file does not get it twice in one run.
         gaps = self._gaps()
         if total:
-            job = functools.partial(describe_files, self._describers(list(self._writer.methods)))
+            job = describing(self._describers(list(self._writer.methods)))
             for files, batch in self._pipeline.run("Describing", job, pending, total):
-                ids = [
-                    self._record(file, outcome) for file, outcome in zip(files, batch.outcomes, strict=True)
-                ]
+                ids = [self._record(file, outcome) for file, outcome in zip(files, batch.outcomes, strict=True)]
                 self._store(ids, batch)
-        for names, ids in gaps.items():
-            self._complete(survey, names, ids)
+        for names, lacking in gaps.items():
+            self._complete(survey, names, lacking)
         self._writer.commit()
 
+        if self._pipeline.gave_up:
+            report.stopped_early = True
+            report.warn("The run stopped early, because no files were coming through. Run it again to go on.")
         report.failures = self._catalog.failures(roots)
         report.skipped = sum(failure.kind in _SKIPPED for failure in report.failures)
         report.failed = len(report.failures) - report.skipped
@@ -73,9 +72,7 @@ class Sync:
             return None
         if file.id is None:
             self._report.added += 1
-            return execute(
-                "INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (*file[:4], *outcome[:3])
-            ).lastrowid
+            return execute("INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (*file[:4], *outcome[:3])).lastrowid
         self._report.updated += 1
         self._writer.retire(file.id)
         execute(
@@ -85,7 +82,7 @@ class Sync:
         return file.id
 
     def _postpone(self, file: File, reason: str) -> None:
-        self._report.postponed.append(Failure(shown(self._pipeline.location(file)), POSTPONED, reason))
+        self._report.postpone(shown(self._pipeline.location(file)), reason)
 
     def _store(self, ids: Sequence[int | None], batch: Batch) -> None:
         """Keep the thumbnail and descriptors of each read file that has an id."""
@@ -96,9 +93,7 @@ class Sync:
         rows, image_ids, outcomes = zip(*kept, strict=True)
         self._writer.put_thumbnails((outcome.hash, outcome.thumbnail) for outcome in outcomes)
         for name, descriptors in batch.descriptors.items():
-            self._writer.append(
-                name, image_ids, descriptors if len(rows) == len(read) else descriptors[list(rows)]
-            )
+            self._writer.append(name, image_ids, descriptors if len(rows) == len(read) else descriptors[list(rows)])
         for name, message in batch.method_errors.items():
             self._report.warn(f"'{name}' failed, so some images lack it until the next run: {message}")
 
@@ -113,9 +108,7 @@ class Sync:
         everything = self._catalog.integers("id", "files")
         groups: dict[tuple[str, ...], np.ndarray] = {(): everything}
         for name in names:
-            lacking = np.setdiff1d(
-                everything, writer.methods[name].live_ids(writer.directory, self._catalog), True
-            )
+            lacking = np.setdiff1d(everything, writer.methods[name].live_ids(writer.directory, self._catalog), True)
             for key, ids in list(groups.items()):
                 lacks = np.isin(ids, lacking)
                 groups[key], groups[(*key, name)] = ids[~lacks], ids[lacks]
@@ -133,7 +126,7 @@ class Sync:
             "AND (root, path) NOT IN (SELECT root, path FROM pending)",
             (json.dumps(ids.tolist()),),
         )
-        job = functools.partial(describe_files, self._describers(names))
+        job = describing(self._describers(names))
         for files, batch in self._pipeline.run("Completing", job, *survey.files("SELECT * FROM incomplete")):
             same: list[int | None] = []
             for file, outcome in zip(files, batch.outcomes, strict=True):
@@ -142,7 +135,5 @@ class Sync:
                     self._report.completed += not batch.method_errors
                 else:
                     same.append(None)
-                    self._postpone(
-                        file, outcome.reason if isinstance(outcome, Unread) else "it is being changed"
-                    )
+                    self._postpone(file, outcome.reason if isinstance(outcome, Unread) else "it is being changed")
             self._store(same, batch)

@@ -46,16 +46,12 @@ def locked(directory: Path) -> Iterator[None]:
 def open_writer(directory: Path) -> Iterator["Writer"]:
     """Hold the index for writing. Leaving commits; an exception discards what is not yet committed."""
     if not (directory / CATALOG).exists():
-        raise IndexNotFoundError(
-            f"The index at {directory} has been deleted. Create it again with `cbir index`."
-        )
+        raise IndexNotFoundError(f"The index at {directory} has been deleted. Create it again with `cbir index`.")
     with locked(directory), contextlib.ExitStack() as stack:
         catalog = stack.enter_context(database.writing(directory / CATALOG))
         if not (directory / THUMBNAILS).exists():
             database.create(directory / THUMBNAILS, thumbnails.SCHEMA)
-        writer = Writer(
-            directory, Catalog(catalog), stack.enter_context(database.writing(directory / THUMBNAILS))
-        )
+        writer = Writer(directory, Catalog(catalog), stack.enter_context(database.writing(directory / THUMBNAILS)))
         stack.callback(writer.close_files)
         yield writer
         writer.commit()
@@ -123,19 +119,13 @@ class Writer:
         count = self._thumbnails.execute("SELECT count(*) FROM thumbnails").fetchone()[0]
         if count == self.catalog.value("SELECT count(DISTINCT hash) FROM files"):
             return np.empty(0, np.int64)
-        self._delete_unused_thumbnails(
-            row[0] for row in self._thumbnails.execute("SELECT hash FROM thumbnails")
-        )
+        self._delete_unused_thumbnails(row[0] for row in self._thumbnails.execute("SELECT hash FROM thumbnails"))
         lookup = "SELECT 1 FROM thumbnails WHERE hash = ?"
         files = self.catalog.execute("SELECT id, hash FROM files")
-        return np.array(
-            [row[0] for row in files if not self._thumbnails.execute(lookup, row[1:]).fetchone()], ID
-        )
+        return np.array([row[0] for row in files if not self._thumbnails.execute(lookup, row[1:]).fetchone()], ID)
 
     def _delete_unused_thumbnails(self, hashes: Iterable[bytes]) -> None:
-        unused = [
-            (key,) for key in hashes if not self.catalog.value("SELECT 1 FROM files WHERE hash = ?", (key,))
-        ]
+        unused = [(key,) for key in hashes if not self.catalog.value("SELECT 1 FROM files WHERE hash = ?", (key,))]
         self._thumbnails.executemany("DELETE FROM thumbnails WHERE hash = ?", unused)
         self._thumbnails.commit()
 
@@ -180,9 +170,7 @@ class Writer:
                 if zlib.crc32(descriptors.data) != old.checksum:
                     continue  # a copy would give the damage a fresh checksum, and hide it from `verify`
                 self.put_method(
-                    dataclasses.replace(
-                        old, generation=new_generation(), row_count=0, dead_count=0, checksum=0
-                    )
+                    dataclasses.replace(old, generation=new_generation(), row_count=0, dead_count=0, checksum=0)
                 )
                 for start in range(0, len(live), _COPY_ROWS):
                     rows = live[start : start + _COPY_ROWS]

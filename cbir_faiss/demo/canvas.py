@@ -36,23 +36,17 @@ class Canvas:
     def gradient(self, colors: Sequence[Color], top: float = 0, bottom: float = 1) -> Color:
         """A colour for each row, to paint with."""
         stops = np.linspace(top, bottom, len(colors))
-        return np.array(
-            [np.interp(self.y[:, 0], stops, channel) for channel in np.transpose(colors)], np.float32
-        )
+        return np.array([np.interp(self.y[:, 0], stops, channel) for channel in np.transpose(colors)], np.float32)
 
     def noise(self, across: float, down: float, octaves: int = 3) -> np.ndarray:
         """Smooth noise of about unit spread, with that many bumps across and down."""
         total = np.zeros(self.pixels.shape[1:], np.float32)
         for octave in range(octaves):
-            grid = self.random.standard_normal(
-                (int(down * 2**octave) + 1, int(across * 2**octave) + 1), np.float32
-            )
+            grid = self.random.standard_normal((int(down * 2**octave) + 1, int(across * 2**octave) + 1), np.float32)
             total += np.asarray(Image.fromarray(grid).resize(self.size, Image.Resampling.BICUBIC)) / 2**octave
         return total
 
-    def ridge(
-        self, level: float, height: float, bumps: int, octaves: int = 5, smooth: bool = False
-    ) -> np.ndarray:
+    def ridge(self, level: float, height: float, bumps: int, octaves: int = 5, smooth: bool = False) -> np.ndarray:
         """A skyline: its y at each x."""
         line = np.zeros((1, self.size[0]), np.float32)
         for octave in range(octaves):
@@ -79,9 +73,7 @@ class Canvas:
     def finished(self) -> Image.Image:
         vignette = 1 - 0.22 * ((self.x - self.width / 2) ** 2 + (self.y - 0.5) ** 2)
         grain = self.random.standard_normal(self.pixels.shape[1:], np.float32) * 1.2
-        return Image.fromarray(
-            (self.pixels * vignette + grain).clip(0, 255).astype(np.uint8).transpose(1, 2, 0)
-        )
+        return Image.fromarray((self.pixels * vignette + grain).clip(0, 255).astype(np.uint8).transpose(1, 2, 0))
 
 
 def ellipse(x: float, y: float, long: float, short: float, angle: float = 0) -> np.ndarray:

@@ -43,15 +43,11 @@ def sunset(c: Canvas) -> None:
     c.paint(water, c.gradient([sky[2], sky[1], dark], horizon, 1.1))
     ripples = c.noise(10, 110, 2)
     c.paint(water * ripples * 0.18, dark)
-    c.paint(
-        water * np.exp(-(((c.x - x) / (0.04 + 0.4 * abs(c.y - horizon))) ** 2)) * (0.45 - 0.5 * ripples), sun
-    )
+    c.paint(water * np.exp(-(((c.x - x) / (0.04 + 0.4 * abs(c.y - horizon))) ** 2)) * (0.45 - 0.5 * ripples), sun)
 
 
 def mountains(c: Canvas) -> None:
-    high, haze, rock = c.palette(
-        "#3c78c2 #dcebf7 #1c3350", "#6d8fc0 #f3e4e4 #2b3352", "#2f86b8 #d5f0f2 #143c4a"
-    )
+    high, haze, rock = c.palette("#3c78c2 #dcebf7 #1c3350", "#6d8fc0 #f3e4e4 #2b3352", "#2f86b8 #d5f0f2 #143c4a")
     c.paint(1, c.gradient([high, haze], 0, 0.6))
     _clouds(c, WHITE, 0.6)
     for layer in range(4):
@@ -60,9 +56,7 @@ def mountains(c: Canvas) -> None:
         stone = mix(haze, rock, 0.4 + 0.2 * layer)
         c.paint(c.below(ridge), c.gradient([stone, mix(stone, haze, 0.55)], level - 0.05, level + 0.3))
         if layer == 0:
-            c.paint(
-                c.below(ridge) * (level - 0.02 - c.y + 0.035 * c.noise(26, 9)) * 60, mix(WHITE, haze, 0.2)
-            )
+            c.paint(c.below(ridge) * (level - 0.02 - c.y + 0.035 * c.noise(26, 9)) * 60, mix(WHITE, haze, 0.2))
     _firs(c, c.ridge(0.98, 0.04, 3), 26, 0.14, rock * 0.6)
 
 
@@ -102,18 +96,13 @@ def flowers(c: Canvas) -> None:
         count, start = int(c.random.integers(9, 15)), c.between(0, 1)
         for ring, reach in enumerate((1, 0.86, 0.6)):
             angles, half = start + (np.arange(count) + ring / 2) * 2 * np.pi / count, radius * reach / 2
-            petals = [
-                ellipse(x + half * np.cos(a), y + half * np.sin(a), half, half * 3.4 / count, a)
-                for a in angles
-            ]
+            petals = [ellipse(x + half * np.cos(a), y + half * np.sin(a), half, half * 3.4 / count, a) for a in angles]
             c.polygons(petals, mix(petal * 0.85, pale, ring * 0.42))
         c.polygons([ellipse(x, y, radius / 5, radius / 5)], heart)
 
 
 def forest(c: Canvas) -> None:
-    mist, glow, dark = c.palette(
-        "#a9d3b5 #f4f7d4 #0b2b1e", "#8fc4b4 #e8f5e9 #0a2a2c", "#b9d48a #fff6c9 #17300f"
-    )
+    mist, glow, dark = c.palette("#a9d3b5 #f4f7d4 #0b2b1e", "#8fc4b4 #e8f5e9 #0a2a2c", "#b9d48a #fff6c9 #17300f")
     c.paint(1, c.gradient([mist, glow], 0, 0.5))
     c.light(c.between(0.2, 1.3), c.between(0.12, 0.28), 0.04, glow)
     for layer in range(5):
@@ -146,9 +135,7 @@ def city(c: Canvas) -> None:
             width, top = c.between(0.06, 0.13), c.between(0.28, 0.6) + 0.13 * layer
             walls.append(rectangle(x, top, width, 1))
             for y in np.arange(top + 0.02, 1, 0.03):
-                lit = [
-                    left for left in np.arange(x + 0.01, x + width - 0.012, 0.018) if c.random.random() < 0.35
-                ]
+                lit = [left for left in np.arange(x + 0.01, x + width - 0.012, 0.018) if c.random.random() < 0.35]
                 windows += [rectangle(left, y, 0.008, 0.013) for left in lit]
             x += width + c.between(0, 0.03)
         c.polygons(walls, mix(low, dark, 0.45 + 0.27 * layer))
@@ -156,9 +143,7 @@ def city(c: Canvas) -> None:
 
 
 def aurora(c: Canvas) -> None:
-    night, green, violet, snow = c.palette(
-        "#040d21 #3dfca4 #8a4fe0 #7fa6c4", "#061329 #42f0d4 #d04fb8 #8aa3cc"
-    )
+    night, green, violet, snow = c.palette("#040d21 #3dfca4 #8a4fe0 #7fa6c4", "#061329 #42f0d4 #d04fb8 #8aa3cc")
     c.paint(1, c.gradient([night, mix(night, green, 0.2)]))
     _stars(c)
     for _ in range(2):

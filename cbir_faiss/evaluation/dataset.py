@@ -1,7 +1,6 @@
 """A labelled folder, described."""
 
 import dataclasses
-import functools
 import logging
 import os
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir_faiss.collection.jobs import Unread, describe_files
+from cbir_faiss.collection.jobs import Unread, describing
 from cbir_faiss.collection.listing import FolderListing
 from cbir_faiss.collection.locations import folder_location, suffix
 from cbir_faiss.collection.pipeline import File, Pipeline
@@ -51,7 +50,7 @@ def load(
 
     names: list[str] = []
     descriptors = {method.name: np.empty((len(files), method.dim), np.float32) for method in methods}
-    job = functools.partial(describe_files, methods, thumbnail=False)
+    job = describing(methods, thumbnail=False)
     for batch_files, batch in Pipeline(executor, workers, {0: root}, progress, lambda: None).run(
         "Describing", job, files, len(files)
     ):
@@ -67,9 +66,7 @@ def load(
 
     numbers = {name: number for number, name in enumerate(names)}
     queries = truth.from_labels([(numbers[name], label) for name, label in table.labels if name in numbers])
-    queries += truth.from_pairs(
-        [(numbers[a], numbers[b]) for a, b in table.pairs if a in numbers and b in numbers]
-    )
+    queries += truth.from_pairs([(numbers[a], numbers[b]) for a, b in table.pairs if a in numbers and b in numbers])
     if not queries:
         raise InvalidInputError(
             f"No picture in {folder} has a relevant other. Lay it out as <class>/<file> with two or more files "
@@ -82,11 +79,7 @@ def _table(folder: Path, given: Path | None, names: list[str]) -> Table:
     """The given table; else the class folders; else the one table that a flat folder holds."""
     by_folder = [(name, name.split("/")[0]) for name in names if "/" in name]
     if given is None and len({label for _, label in by_folder}) < 2:
-        found = [
-            path
-            for path in folder.iterdir()
-            if path.suffix.lower() in (".csv", ".tsv") and path.name[0] != "."
-        ]
+        found = [path for path in folder.iterdir() if path.suffix.lower() in (".csv", ".tsv") and path.name[0] != "."]
         if len(found) > 1:
             raise InvalidInputError(f"{folder} holds several tables. Name one with --labels.")
         given = found[0] if found else None

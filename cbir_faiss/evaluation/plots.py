@@ -6,9 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-_COLORS = (
-    "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #6a3d9a #8c564b #7f7f7f #b2b200 #e31a1c #17becf".split()
-)  # noqa: SIM905
+_COLORS = [
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#6a3d9a",
+    "#8c564b",
+    "#7f7f7f",
+    "#b2b200",
+    "#e31a1c",
+    "#17becf",
+]
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 436, 30, 290
 
 
@@ -35,22 +46,17 @@ def line_plot(title: str, x: Axis, y: Axis, lines: Mapping[str, Sequence[tuple[f
         at = y.place(value, _BOTTOM, _TOP)
         parts.append(f'<path d="M{_LEFT} {at}H{_RIGHT}" stroke="#ddd"/>')
         parts.append(f'<text x="{_LEFT - 6}" y="{at + 4}" text-anchor="end">{escape(label)}</text>')
-    parts.append(
-        f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_BOTTOM + 34}" text-anchor="middle">{escape(x.title)}</text>'
-    )
-    parts.append(
-        f'<text transform="translate(14 160) rotate(-90)" text-anchor="middle">{escape(y.title)}</text>'
-    )
+    parts.append(f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_BOTTOM + 34}" text-anchor="middle">{escape(x.title)}</text>')
+    parts.append(f'<text transform="translate(14 160) rotate(-90)" text-anchor="middle">{escape(y.title)}</text>')
     for number, (name, points) in enumerate(lines.items()):
         stroke, row = f'stroke="{_COLORS[number % len(_COLORS)]}" stroke-width="2"', _TOP + 8 + 18 * number
         path = " ".join(f"{x.place(a, _LEFT, _RIGHT)},{y.place(b, _BOTTOM, _TOP)}" for a, b in points)
-        parts.append(
-            f'<polyline points="{path}" fill="none" {stroke}><title>{escape(name)}</title></polyline>'
-        )
+        parts.append(f'<polyline points="{path}" fill="none" {stroke}><title>{escape(name)}</title></polyline>')
         parts.append(
             f'<path d="M{_RIGHT + 12} {row}h16" {stroke}/><text x="{_RIGHT + 34}" y="{row + 4}">{escape(name)}</text>'
         )
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 660 332" width="660" height="332" '
-        f'font-family="sans-serif" font-size="12" fill="#222"><rect width="660" height="332" fill="#fff"/>{"".join(parts)}</svg>'
+        'font-family="sans-serif" font-size="12" fill="#222"><rect width="660" height="332" '
+        f'fill="#fff"/>{"".join(parts)}</svg>'
     )

@@ -33,14 +33,10 @@ def check_directory(directory: Path) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         earlier = page.exists() and _MARK.encode() in page.read_bytes()
     except OSError as error:
-        raise InvalidInputError(
-            f"Cannot write to {directory}: {error.strerror}. Choose another folder."
-        ) from error
+        raise InvalidInputError(f"Cannot write to {directory}: {error.strerror}. Choose another folder.") from error
     for path in [page, *(directory / f"{name}.csv" for name in _TABLES)]:
         if path.exists() and not earlier:
-            raise InvalidInputError(
-                f"{path} is not part of a report, and would be overwritten. Choose another folder."
-            )
+            raise InvalidInputError(f"{path} is not part of a report, and would be overwritten. Choose another folder.")
 
 
 def write_report(evaluation: Evaluation, directory: Path) -> Path:
@@ -54,9 +50,7 @@ def write_report(evaluation: Evaluation, directory: Path) -> Path:
         threshold_rows(evaluation),
     )
     for name, rows in zip(_TABLES, tables, strict=True):
-        with (directory / f"{name}.csv").open(
-            "w", newline="", encoding="utf-8-sig", errors="surrogateescape"
-        ) as file:
+        with (directory / f"{name}.csv").open("w", newline="", encoding="utf-8-sig", errors="surrogateescape") as file:
             csv.writer(file).writerows(
                 [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
             )
@@ -119,8 +113,7 @@ def _page(evaluation: Evaluation) -> str:
     first, title = next(iter(evaluation.values())), escape(printable(Path(evaluation.folder).absolute().name))
     by_k = {name: list(enumerate(result["precision"].values())) for name, result in evaluation.items()}
     by_class = [
-        [label, *(result["classes"][label]["map"] for result in evaluation.values())]
-        for label in first["classes"]
+        [label, *(result["classes"][label]["map"] for result in evaluation.values())] for label in first["classes"]
     ]
     sections = [
         f"<h1>Retrieval quality on {title}</h1>",

@@ -29,7 +29,7 @@ class Evaluation(dict[str, dict[str, Any]]):
 def summarised(sums_by_group: Mapping[str, dict[str, Any]], combined: Sequence[str]) -> dict[str, Any]:
     groups = list(sums_by_group.values())
     queries = sum(group["queries"] for group in groups)
-    means = {key: sum(group[key] for group in groups) / queries for key in groups[0]}
+    means: dict[str, Any] = {key: sum(group[key] for group in groups) / queries for key in groups[0]}
     result = {"queries": queries, **_ranking_figures(means)}
     result["curve"] = {"recall": RECALL_LEVELS.round(2).tolist(), "precision": means["curve"].tolist()}
     result["classes"] = {

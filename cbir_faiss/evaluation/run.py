@@ -42,13 +42,10 @@ def evaluate(
     images, before and after the top 10 are marked by their labels.
     """
     chosen = {
-        method.name: method
-        for method in resolve_methods(list(fusion) if fusion and methods is None else methods)
+        method.name: method for method in resolve_methods(list(fusion) if fusion and methods is None else methods)
     }
     weights = method_weights(fusion) if fusion else {}
-    chosen |= {
-        method.name: method for method in resolve_methods([name for name in weights if name not in chosen])
-    }
+    chosen |= {method.name: method for method in resolve_methods([name for name in weights if name not in chosen])}
     systems = {name: {name: 1.0} for name in chosen}
     if len(weights) > 1:
         systems["+".join(f"{name}:{weight:g}" for name, weight in weights.items())] = weights
@@ -58,9 +55,7 @@ def evaluate(
     root, table = Path(folder).expanduser(), Path(labels).expanduser() if labels else None
     with ThreadPoolExecutor(workers) as pool:
         data = dataset.load(root, table, list(chosen.values()), pool, workers, progress)
-    indexes = {
-        name: MetricIndex.over(method.metric, data.descriptors[name]) for name, method in chosen.items()
-    }
+    indexes = {name: MetricIndex.over(method.metric, data.descriptors[name]) for name, method in chosen.items()}
     judge = _Judge(indexes, data, systems, combined, expand, feedback)
     sums: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     blocks = [data.queries[start : start + _BLOCK] for start in range(0, len(data.queries), _BLOCK)]
@@ -70,9 +65,7 @@ def evaluate(
             for query, by_system in zip(block, results, strict=True):
                 for system, figures in by_system.items():
                     total = sums[system][query.group]
-                    total.update(
-                        {key: total.get(key, 0) + value for key, value in (figures | {"queries": 1}).items()}
-                    )
+                    total.update({key: total.get(key, 0) + value for key, value in (figures | {"queries": 1}).items()})
             progress("Ranking", min(done * _BLOCK, len(data.queries)), len(data.queries))
     finally:
         pool.shutdown(cancel_futures=True)
@@ -98,9 +91,7 @@ class _Judge:
         images = [query.image for query in queries]
         distances = {name: index.distances(self._rows[name][images]) for name, index in self._indexes.items()}
         return [
-            self._query(
-                query, {name: np.delete(block[row], query.image) for name, block in distances.items()}
-            )
+            self._query(query, {name: np.delete(block[row], query.image) for name, block in distances.items()})
             for row, query in enumerate(queries)
         ]
 
@@ -130,13 +121,9 @@ class _Judge:
             if self._feedback:
                 before = np.count_nonzero((ranks > _JUDGED) & (ranks <= _JUDGED + _UNSEEN))
                 seen = others[scores.argsort(kind="stable")[:_JUDGED]]
-                results[system]["feedback"] = (
-                    np.array([before, self._after_feedback(query, weights, seen)]) / _UNSEEN
-                )
+                results[system]["feedback"] = np.array([before, self._after_feedback(query, weights, seen)]) / _UNSEEN
         for name, own in distances.items():
-            results[name]["threshold"] = measures.threshold_measures(
-                scoring.relative(own[None], "and"), relevant
-            )
+            results[name]["threshold"] = measures.threshold_measures(scoring.relative(own[None], "and"), relevant)
         for combine in ("and", "or") if len(self._combined) > 1 else ():
             relative = scoring.relative(np.array([distances[name] for name in self._combined]), combine)
             figures = measures.threshold_measures(relative, relevant)

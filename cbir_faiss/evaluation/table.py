@@ -75,8 +75,7 @@ def read_table(path: Path, folder: Path, names: Sequence[str]) -> Table:
         column
         for column in columns
         if column not in label_columns
-        and 2 * sum(files.looks_like_one(row[column]) for _, row in body)
-        >= sum(bool(row[column]) for _, row in body)
+        and 2 * sum(files.looks_like_one(row[column]) for _, row in body) >= sum(bool(row[column]) for _, row in body)
     ]
     others = [column for column in columns if column not in file_columns]
 
@@ -98,19 +97,14 @@ def read_table(path: Path, folder: Path, names: Sequence[str]) -> Table:
         return Table([(name, spellings.setdefault(_key(text), text)) for name, text in labelled if text], [])
     grades = [column for column in others if headers[column] in _GRADE_HEADERS]
     if len(file_columns) == 2 and not label_columns and (first or not others):
-        # Numbers can be file names as well as labels; only a header or an extension settles which.
-        if any("query" in headers[column] for column in file_columns) or not _all_numbers(
-            body, file_columns[1]
-        ):
-            query, relevant = sorted(file_columns, key=lambda column: "query" not in headers[column])
-            graded = [
-                (line, row) for line, row in body if not grades or _is_relevant(path, line, row[grades[0]])
-            ]
-            return Table(
-                [], [(file_at(line, row[query]), file_at(line, row[relevant])) for line, row in graded]
-            )
+        query, relevant = sorted(file_columns, key=lambda column: "query" not in headers[column])
+        # Numbers can be file names as well as labels; only a header settles which.
+        if "query" in headers[query] or not _all_numbers(body, relevant):
+            graded = [(line, row) for line, row in body if not grades or _is_relevant(path, line, row[grades[0]])]
+            return Table([], [(file_at(line, row[query]), file_at(line, row[relevant])) for line, row in graded])
     raise InvalidInputError(
-        f"Cannot tell what the columns of {path} mean. Head them file,label or query,relevant (and optionally relevance)."
+        f"Cannot tell what the columns of {path} mean. "
+        "Head them file,label or query,relevant (and optionally relevance)."
     )
 
 
@@ -128,9 +122,7 @@ def _rows(path: Path, files: _Files) -> list[tuple[int, list[str]]]:
     """The rows that hold anything, with their line numbers, trimmed and all of one length."""
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise InvalidInputError(
-                f"{path} is past the limit of {MAX_BYTES // 2**20} MB. Give a smaller table."
-            )
+            raise InvalidInputError(f"{path} is past the limit of {MAX_BYTES // 2**20} MB. Give a smaller table.")
         text = str(charset_normalizer.from_path(path).best() or "")
 
         def files_found(delimiter: str) -> int:
@@ -145,10 +137,6 @@ def _rows(path: Path, files: _Files) -> list[tuple[int, list[str]]]:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except (OSError, csv.Error) as error:
         raise InvalidInputError(f"Cannot read {path}: {error}. Give a CSV file.") from error
-    rows = [
-        (line, row)
-        for line, row in rows
-        if any(row) and (not row[0].startswith("#") or files.matching(row[0]))
-    ]
+    rows = [(line, row) for line, row in rows if any(row) and (not row[0].startswith("#") or files.matching(row[0]))]
     width = max((len(row) for _, row in rows), default=0)
     return [(line, row + [""] * (width - len(row))) for line, row in rows]

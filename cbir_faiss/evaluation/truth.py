@@ -26,8 +26,7 @@ def from_labels(labels: Sequence[tuple[int, str]]) -> list[Query]:
         members[label].append(image)
         own[image].append(label)
     related = {
-        key: np.unique(np.concatenate([members[label] for label in key]))
-        for key in set(map(tuple, own.values()))
+        key: np.unique(np.concatenate([members[label] for label in key])) for key in set(map(tuple, own.values()))
     }
     return _answerable([Query(image, " + ".join(key), related[tuple(key)]) for image, key in own.items()])
 

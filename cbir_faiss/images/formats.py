@@ -21,6 +21,7 @@ _PLUGINS = {
     "BMP": "BmpImagePlugin",
     "AVIF": "AvifImagePlugin",
 }
+_PREFIX_BYTES = 64
 _HEIF_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1"}
 
 
@@ -57,27 +58,40 @@ def open_header(file: IO[bytes], name: str) -> ImageFile.ImageFile:
     return image
 
 
+def is_picture(start: bytes) -> bool:
+    """Whether a file's first bytes are those of a format that we read."""
+    return _format_of(start[:_PREFIX_BYTES]) is not None
+
+
+def _format_of(prefix: bytes) -> str | None:
+    if prefix.startswith(b"\xff\xd8\xff"):
+        return "JPEG"
+    if prefix[4:8] == b"ftyp" and prefix[8:12] in _HEIF_BRANDS and b"avif" not in prefix:
+        return "HEIF"
+    for format_name, plugin in _PLUGINS.items():
+        if format_name not in Image.OPEN:
+            importlib.import_module(f"PIL.{plugin}")
+        if (accepts := Image.OPEN[format_name][1]) and accepts(prefix) is True:
+            return format_name
+    return None
+
+
 def _identify(file: IO[bytes], name: str) -> ImageFile.ImageFile:
     file.seek(0)
-    prefix = file.read(64)
+    prefix = file.read(_PREFIX_BYTES)
     file.seek(0)
-    if prefix.startswith(b"\xff\xd8\xff"):
+    format_name = _format_of(prefix)
+    if format_name is None:
+        raise NotAnImageError(name, "it is not in a picture format that we read" if prefix else "the file is empty")
+    if format_name == "JPEG":
         return JpegImagePlugin.JpegImageFile(file)  # also the first frame of an MPO
-    if prefix[4:8] == b"ftyp" and prefix[8:12] in _HEIF_BRANDS and b"avif" not in prefix:
+    if format_name == "HEIF":
         if not reads_heic():
             raise MissingExtraError("Reading HEIC", "heic")
         from pillow_heif import HeifImageFile
 
         return HeifImageFile(file)
-    for format_name, plugin in _PLUGINS.items():
-        if format_name not in Image.OPEN:
-            importlib.import_module(f"PIL.{plugin}")
-        factory, accepts = Image.OPEN[format_name]
-        if accepts and accepts(prefix) is True:
-            return factory(file, "")
-    raise NotAnImageError(
-        name, "it is not in a picture format that we read" if prefix else "the file is empty"
-    )
+    return Image.OPEN[format_name][0](file, "")
 
 
 def decoding_bytes(image: ImageFile.ImageFile) -> int:

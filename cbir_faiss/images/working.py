@@ -112,9 +112,7 @@ def _reason(error: Exception) -> str:
 
 def _draft(image: ImageFile.ImageFile, crop: Crop | None, longest: int) -> None:
     """Let libjpeg shrink by 2, 4 or 8, as far as the wanted region stays at or above its working size."""
-    left, top, right, bottom = (
-        stored_box(crop, image.size, orientation_of(image)) if crop else (0, 0, *image.size)
-    )
+    left, top, right, bottom = stored_box(crop, image.size, orientation_of(image)) if crop else (0, 0, *image.size)
     width, height = working_size(right - left, bottom - top, longest)
     scale = min((right - left) // width, (bottom - top) // height)
     if scale > 1:

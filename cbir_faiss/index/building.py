@@ -22,9 +22,7 @@ def brought_up_to_date(
 ) -> Shortlist:
     """A shortlist that covers all rows. The user's own index is never trained again."""
     own_index = factory is not None and not isinstance(factory, str)
-    if shortlist is None or (
-        not own_index and rows.live_count > _RETRAIN_GROWTH * shortlist.settings.trained_at
-    ):
+    if shortlist is None or (not own_index and rows.live_count > _RETRAIN_GROWTH * shortlist.settings.trained_at):
         shortlist = _trained(metric, rows, factory)
         shortlist.settings.trained_at = rows.live_count
     shortlist.extend(rows.matrix)

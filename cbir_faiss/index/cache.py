@@ -29,9 +29,7 @@ def write(path: Path, stamp: str, shortlist: Shortlist) -> None:
 
     arrays = io.BytesIO()
     np.savez(arrays, allow_pickle=False, **shortlist.arrays())
-    header = json.dumps(
-        {"layout": _LAYOUT, "stamp": stamp, "settings": dataclasses.asdict(shortlist.settings)}
-    )
+    header = json.dumps({"layout": _LAYOUT, "stamp": stamp, "settings": dataclasses.asdict(shortlist.settings)})
     unfinished, digest = path.with_name(f"{path.name}.new"), xxhash.xxh3_128()
     try:
         with unfinished.open("wb") as file:
@@ -88,11 +86,7 @@ def read(path: Path, stamp: str, metric: Metric) -> Shortlist | None:
             del source
     except (FileNotFoundError, RuntimeError):
         return None
-    return (
-        CodedShortlist(metric, index, settings, **arrays)
-        if arrays
-        else FactoryShortlist(metric, index, settings)
-    )
+    return CodedShortlist(metric, index, settings, **arrays) if arrays else FactoryShortlist(metric, index, settings)
 
 
 def _header(file: IO[bytes], stamp: str) -> dict[str, Any] | None:
@@ -122,9 +116,7 @@ def _settings(header: dict[str, Any] | None, metric: Metric) -> Settings | None:
     settings.efforts = {int(k): Effort(*effort) for k, effort in settings.efforts.items()}
     settings.recall = {int(k): recall for k, recall in settings.recall.items()}
     return (
-        settings
-        if (settings.metric, settings.embedding_version) == (metric.name, metric.embedding_version)
-        else None
+        settings if (settings.metric, settings.embedding_version) == (metric.name, metric.embedding_version) else None
     )
 
 

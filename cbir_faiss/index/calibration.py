@@ -87,11 +87,7 @@ class _Sample:
 def calibrate(shortlist: Shortlist, rows: Rows, target: float) -> None:
     """Record efforts and estimated recalls in the shortlist's settings."""
     efforts, recalls = dict.fromkeys(_KS, Effort(0, 0)), dict.fromkeys((1, *_KS), 1.0)
-    if (
-        target < 1
-        and rows.live_count > _FEWEST_QUERIES
-        and (sample := _Sample(shortlist, rows, target)).is_telling
-    ):
+    if target < 1 and rows.live_count > _FEWEST_QUERIES and (sample := _Sample(shortlist, rows, target)).is_telling:
         dim, shortlist.settings.reach = rows.matrix.shape[1], sample.reach
         # Small collections should still go through FAISS, so a full scan counts as dearer than it is.
         costs = dict.fromkeys(_KS, rows.live_count * rerank_cost(dim) + 1e6)
@@ -108,17 +104,13 @@ def calibrate(shortlist: Shortlist, rows: Rows, target: float) -> None:
                 cost = search_cost + length * rerank_cost(dim)
                 if length <= min(affordable, longest) and cost < costs[k]:
                     costs[k], efforts[k] = cost, Effort(breadth, length)
-                    recalls.update(
-                        {at: sample.recall(places, at, length) for at in ((1, k) if k == _KS[0] else (k,))}
-                    )
+                    recalls.update({at: sample.recall(places, at, length) for at in ((1, k) if k == _KS[0] else (k,))})
     settings = shortlist.settings
     settings.efforts, settings.recall, settings.calibrated_at = efforts, recalls, rows.live_count
 
 
 @kernel
-def _places(
-    candidates: np.ndarray, live: np.ndarray, nearest: np.ndarray, absent: np.ndarray, k: int
-) -> np.ndarray:
+def _places(candidates: np.ndarray, live: np.ndarray, nearest: np.ndarray, absent: np.ndarray, k: int) -> np.ndarray:
     places = np.full((len(candidates), k), _NEVER)
     true_rank = np.full(len(live), -1, np.int16)
     for query in range(len(candidates)):

@@ -72,9 +72,7 @@ def balanced_basis(axes: np.ndarray, variances: np.ndarray, dim: int) -> np.ndar
     return np.ascontiguousarray(basis[:, order], np.float32)
 
 
-def train(
-    mean: np.ndarray, basis: np.ndarray, projected: np.ndarray, embedded: np.ndarray, lists: int
-) -> Codec:
+def train(mean: np.ndarray, basis: np.ndarray, projected: np.ndarray, embedded: np.ndarray, lists: int) -> Codec:
     """Fit centroids to the shuffled rows `projected`, and the codes to other rows, `embedded`."""
     centroids = _k_means(projected, lists)
     centroids = (centroids.view(np.uint32) & 0xFFFF0000).view(np.float32)

@@ -31,9 +31,7 @@ _ADD_ROWS = 2**21
 
 
 class CodedShortlist(Shortlist):
-    def __init__(
-        self, metric: Metric, index: Any, settings: Settings, mean: np.ndarray, basis: np.ndarray
-    ) -> None:
+    def __init__(self, metric: Metric, index: Any, settings: Settings, mean: np.ndarray, basis: np.ndarray) -> None:
         super().__init__(metric, index, settings)
         dim = basis.shape[1]
         centroids = index.quantizer.reconstruct_n(0, index.nlist)
@@ -55,31 +53,21 @@ class CodedShortlist(Shortlist):
         embedded = metric.map_rows(read_only(matrix[rows[-_PCA_ROWS:]]))
         mean, axes, variances = codec.principal_axes(embedded)
         strong = int((variances > _LEAST_VARIANCE * variances.sum()).sum())
-        dim = (
-            min(max(32, 16 * math.ceil(strong / 16)), _MOST_DIMS)
-            if strong or not variances.any()
-            else _MOST_DIMS
-        )
+        dim = min(max(32, 16 * math.ceil(strong / 16)), _MOST_DIMS) if strong or not variances.any() else _MOST_DIMS
         basis = codec.balanced_basis(axes, variances, dim)
 
         def project(part: slice) -> np.ndarray:
             return (metric.map_rows(read_only(matrix[rows[part]])) - mean) @ basis
 
         with serial_blas():
-            projected = np.concatenate(
-                map_blocks(project, min(len(rows), _ROWS_PER_LIST * lists), _EMBED_ROWS)
-            )
+            projected = np.concatenate(map_blocks(project, min(len(rows), _ROWS_PER_LIST * lists), _EMBED_ROWS))
             fitted = codec.train(mean, basis, projected, embedded[::-1], lists)
 
         quantizer = faiss.IndexFlatIP(dim + _BIAS_DIMS)
-        quantizer.add(
-            np.column_stack([fitted.centroids, fitted.list_biases, np.zeros((lists, _BIAS_DIMS - 1))])
-        )
+        quantizer.add(np.column_stack([fitted.centroids, fitted.list_biases, np.zeros((lists, _BIAS_DIMS - 1))]))
         bias_words = np.stack([fitted.bias_levels, np.zeros_like(fitted.bias_levels)], axis=2)
         words = np.concatenate([fitted.codebook, bias_words])
-        index = faiss.IndexIVFPQFastScan(
-            quantizer, quantizer.d, lists, len(words), 4, faiss.METRIC_INNER_PRODUCT
-        )
+        index = faiss.IndexIVFPQFastScan(quantizer, quantizer.d, lists, len(words), 4, faiss.METRIC_INNER_PRODUCT)
         faiss.copy_array_to_vector(words.ravel(), index.pq.centroids)
         index.by_residual = index.is_trained = True
         settings = Settings(f"PCA{dim},IVF{lists},PQ{len(words)}x4fsr", metric.name, metric.embedding_version)
@@ -104,9 +92,7 @@ class CodedShortlist(Shortlist):
 
         def encode(part: slice) -> np.ndarray:
             lists, codes = self._codec.encode(self.metric.map_rows(rows[part]))
-            return np.hstack(
-                [lists.astype("<i8")[:, None].view(np.uint8)[:, : self.index.coarse_code_size()], codes]
-            )
+            return np.hstack([lists.astype("<i8")[:, None].view(np.uint8)[:, : self.index.coarse_code_size()], codes])
 
         with serial_blas():
             return np.concatenate(map_blocks(encode, len(rows), _EMBED_ROWS))

@@ -24,9 +24,7 @@ def plain_factory(rows: int, width: int) -> str:
     return f"PCAR{dim},IVF{lists},PQ{dim // 2}x4fsr"
 
 
-def export(
-    path: str | os.PathLike[str], metric: Metric, rows: Rows, factory: str, recall: float
-) -> dict[str, Any]:
+def export(path: str | os.PathLike[str], metric: Metric, rows: Rows, factory: str, recall: float) -> dict[str, Any]:
     """Returns what a program needs to know to search the file."""
     live_rows = np.flatnonzero(rows.live)
     width = metric.map_rows(rows.matrix[:0]).shape[1]
@@ -46,16 +44,14 @@ def export(
     else:
         empty = faiss.IndexFlatL2(width)
     # IVF takes ids itself, and wrapping it would make `remove_ids` corrupt it.
-    takes_ids = "IDMap" in factory or (
-        faiss.try_extract_index_ivf(empty) and not isinstance(empty, faiss.IndexRefine)
-    )
+    takes_ids = "IDMap" in factory or (faiss.try_extract_index_ivf(empty) and not isinstance(empty, faiss.IndexRefine))
     index = empty if takes_ids else faiss.IndexIDMap2(empty)
     for start in range(0, len(live_rows), _ADD_ROWS):
         block = live_rows[start : start + _ADD_ROWS]
         index.add_with_ids(metric.embed(rows.matrix[block]), rows.ids[block])
-    for knob, value in searches.get(10, {}).items():
-        if knob in ("nprobe", "efSearch"):
-            faiss.ParameterSpace().set_index_parameter(index, knob, value)
+    for name, value in searches.get(10, {}).items():
+        if name in ("nprobe", "efSearch"):
+            faiss.ParameterSpace().set_index_parameter(index, name, value)
     with open(path, "wb") as file:
         file.write(faiss.serialize_index(index).data)
     return {

@@ -57,9 +57,7 @@ class FactoryShortlist(Shortlist):
             self._core = faiss.downcast_index(self._core.index)
 
     @classmethod
-    def train(
-        cls, metric: Metric, matrix: np.ndarray, live_rows: np.ndarray, factory: Any
-    ) -> "FactoryShortlist":
+    def train(cls, metric: Metric, matrix: np.ndarray, live_rows: np.ndarray, factory: Any) -> "FactoryShortlist":
         if isinstance(factory, str):
             index, name = empty_index(factory, metric.map_rows(matrix[:1]).shape[1]), factory
         else:
@@ -102,14 +100,10 @@ class FactoryShortlist(Shortlist):
     def _parameters(self, breadth: int) -> Any:
         if isinstance(self._core, faiss.IndexIVF):
             kind = (
-                faiss.IVFPQSearchParameters
-                if isinstance(self._core, faiss.IndexIVFPQ)
-                else faiss.SearchParametersIVF
+                faiss.IVFPQSearchParameters if isinstance(self._core, faiss.IndexIVFPQ) else faiss.SearchParametersIVF
             )
             return kind(nprobe=min(breadth, self._core.nlist))
-        return (
-            faiss.SearchParametersHNSW(efSearch=breadth) if isinstance(self._core, faiss.IndexHNSW) else None
-        )
+        return faiss.SearchParametersHNSW(efSearch=breadth) if isinstance(self._core, faiss.IndexHNSW) else None
 
     def breadths(self) -> Iterator[tuple[int, float, float]]:
         core = self._core

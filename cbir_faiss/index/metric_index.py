@@ -34,9 +34,7 @@ class MetricIndex:
     find. Any number of threads may search at once; changes wait for them.
     """
 
-    def __init__(
-        self, metric: Metric | str, dim: int, factory: Any = None, *, recall: float = DEFAULT_RECALL
-    ) -> None:
+    def __init__(self, metric: Metric | str, dim: int, factory: Any = None, *, recall: float = DEFAULT_RECALL) -> None:
         self.metric = metric if isinstance(metric, Metric) else get_metric(metric)
         self.dim = positive("dim", dim)
         self.metric.check_dim(dim)
@@ -70,9 +68,7 @@ class MetricIndex:
         It builds a shortlist only when `build` is called, and scans until then.
         """
         if descriptors.ndim != 2 or descriptors.dtype != np.float32 or not descriptors.flags.c_contiguous:
-            raise InvalidInputError(
-                "Only a C-ordered float32 matrix can be used in place. Use `add` for others."
-            )
+            raise InvalidInputError("Only a C-ordered float32 matrix can be used in place. Use `add` for others.")
         ids = np.arange(len(descriptors)) if ids is None else checked_ids(ids)
         _require_one_id_each(ids, descriptors)
         index = cls(metric, descriptors.shape[1], **options)
@@ -94,17 +90,13 @@ class MetricIndex:
             new = rows.next_id + np.arange(len(matrix)) if ids is None else checked_ids(ids)
             _require_one_id_each(new, matrix)
             if len(new) and new.min() < 0:
-                raise InvalidInputError(
-                    f"Id {new.min()} is negative, and −1 means no result. Give ids from 0 up."
-                )
+                raise InvalidInputError(f"Id {new.min()} is negative, and −1 means no result. Give ids from 0 up.")
             ordered = np.sort(new)
             repeated = ordered[1:][ordered[1:] == ordered[:-1]]
             if not len(repeated) and len(new) and ordered[0] < rows.next_id:
                 repeated = new[rows.find(new) >= 0]
             if len(repeated):
-                raise InvalidInputError(
-                    f"Id {repeated[0]} is repeated. Remove the old row first, or use another id."
-                )
+                raise InvalidInputError(f"Id {repeated[0]} is repeated. Remove the old row first, or use another id.")
             if len(new):
                 rows.append(matrix, new)
             return new
@@ -130,9 +122,7 @@ class MetricIndex:
 
                 known, self.shortlist = self.shortlist, None  # a failure must not leave half an update in use
                 try:
-                    self.shortlist = brought_up_to_date(
-                        known, self.metric, self._rows, self._factory, self.recall
-                    )
+                    self.shortlist = brought_up_to_date(known, self.metric, self._rows, self._factory, self.recall)
                 except TrainingError:
                     if len(self) >= EXACT_BELOW:  # below that, scanning is fine until there are enough rows
                         raise
@@ -143,9 +133,7 @@ class MetricIndex:
 
     def _build_if_due(self) -> None:
         new_rows = len(self._rows) - self._looked_at
-        if self._builds_itself and (
-            new_rows > (UNCOVERED_ROWS if self.shortlist else 0) or self._is_sparse()
-        ):
+        if self._builds_itself and (new_rows > (UNCOVERED_ROWS if self.shortlist else 0) or self._is_sparse()):
             self.build()
 
     def search(
@@ -157,9 +145,7 @@ class MetricIndex:
         """
         matrix, k = self.metric.checked(queries, self.dim), positive("k", k)
         if k * len(matrix) > MAX_RESULTS:
-            raise InvalidInputError(
-                f"{len(matrix)} × {k} results is past the limit of {MAX_RESULTS}. Ask for fewer."
-            )
+            raise InvalidInputError(f"{len(matrix)} × {k} results is past the limit of {MAX_RESULTS}. Ask for fewer.")
         if not exact:
             self._build_if_due()
         with self._lock:
@@ -187,6 +173,11 @@ class MetricIndex:
         with self._lock:
             rows = self._rows.live.nonzero()[0].copy() if ids is None else self._rows_of(ids)
             return self.metric.measure(matrix, self._rows.matrix, rows)
+
+    def view(self, ids: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For scans of your own: the read-only matrix, each row's id, and which rows are live and among `ids`."""
+        with self._lock:
+            return self._rows.matrix, self._rows.ids, self._allowed(ids)[0]
 
     def _allowed(self, ids: ArrayLike | None) -> tuple[np.ndarray, int]:
         if ids is None:
@@ -220,9 +211,7 @@ class MetricIndex:
         wanted = checked_ids(ids)
         found = self._rows.find(wanted)
         if (found < 0).any():
-            raise InvalidInputError(
-                f"Id {wanted[found < 0][0]} is not in the index. Check it with `contains`."
-            )
+            raise InvalidInputError(f"Id {wanted[found < 0][0]} is not in the index. Check it with `contains`.")
         return found
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -232,18 +221,14 @@ class MetricIndex:
         fields = {"metric": self.metric.name, "recall": self.recall, "factory": factory}
         with self._lock:
             own_index = factory is None and self._factory is not None
-            saving.save(
-                Path(path).expanduser(), self._rows, self.shortlist, {**fields, "own_index": own_index}
-            )
+            saving.save(Path(path).expanduser(), self._rows, self.shortlist, {**fields, "own_index": own_index})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], metric: Metric | None = None) -> "MetricIndex":
         """Open a saved index with its descriptors memory-mapped. Give `metric` if it is one of your own."""
         directory = Path(path).expanduser()
         manifest, rows = saving.load(directory)
-        index = cls(
-            metric or manifest["metric"], rows.matrix.shape[1], manifest["factory"], recall=manifest["recall"]
-        )
+        index = cls(metric or manifest["metric"], rows.matrix.shape[1], manifest["factory"], recall=manifest["recall"])
         shortlist_file = saving.shortlist_file(directory, manifest["generation"])
         index._rows, index.shortlist = rows, cache.read(shortlist_file, manifest["generation"], index.metric)
         if index.shortlist:

@@ -56,7 +56,7 @@ def within(
     """Exact range search: limits, distances and ids."""
 
     def scan_for(part: slice) -> list[tuple[np.ndarray, ...]]:
-        found = []
+        found: list[tuple[np.ndarray, ...]] = []
         for block in row_blocks(rows, allowed):
             distances = metric.measure(queries[part], rows.matrix, block)
             numbers, places = np.nonzero(distances < radius)
@@ -71,9 +71,7 @@ def within(
 
 
 @kernel
-def usable(
-    candidates: np.ndarray, allowed: np.ndarray, covered: int, most: int
-) -> tuple[np.ndarray, int, int]:
+def usable(candidates: np.ndarray, allowed: np.ndarray, covered: int, most: int) -> tuple[np.ndarray, int, int]:
     """The first `most` allowed candidates, then the allowed rows that FAISS does not hold yet.
 
     Also how many of them FAISS proposed, and how many it proposed in all.
@@ -137,9 +135,7 @@ def _heapify(distances: np.ndarray, ids: np.ndarray, size: int) -> None:
 
 
 @kernel
-def _sift_down(
-    distances: np.ndarray, ids: np.ndarray, size: int, place: int, distance: float, label: int
-) -> None:
+def _sift_down(distances: np.ndarray, ids: np.ndarray, size: int, place: int, distance: float, label: int) -> None:
     while 2 * place + 1 < size:
         child = 2 * place + 1
         if child + 1 < size and (distances[child + 1], ids[child + 1]) > (distances[child], ids[child]):

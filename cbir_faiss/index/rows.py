@@ -12,9 +12,7 @@ _UNSORTED_ROWS = 4096
 def checked_ids(ids: ArrayLike) -> np.ndarray:
     given = np.atleast_1d(np.asarray(list(ids) if isinstance(ids, set | frozenset) else ids))
     if given.size and (given.ndim != 1 or given.dtype.kind not in "iu"):
-        raise InvalidInputError(
-            f"Ids have shape {given.shape} and type {given.dtype}. Give a list of integers."
-        )
+        raise InvalidInputError(f"Ids have shape {given.shape} and type {given.dtype}. Give a list of integers.")
     return given.astype(np.int64, copy=False).ravel()
 
 

@@ -18,9 +18,7 @@ from cbir_faiss.index.shortlist import Shortlist
 FORMAT_VERSION = 1
 MANIFEST = "metric-index.json"
 _ARRAYS = ("descriptors", "ids", "removed")
-_OWN_FILE = re.compile(
-    r"(descriptors|ids|removed|shortlist|manifest)\.(?P<generation>[0-9a-f]{16})\.(npy|faiss|json)"
-)
+_OWN_FILE = re.compile(r"(descriptors|ids|removed|shortlist|manifest)\.(?P<generation>[0-9a-f]{16})\.(npy|faiss|json)")
 
 
 def save(directory: Path, rows: Rows, shortlist: Shortlist | None, fields: dict[str, Any]) -> None:
@@ -43,9 +41,7 @@ def save(directory: Path, rows: Rows, shortlist: Shortlist | None, fields: dict[
         unfinished.replace(directory / MANIFEST)
         cache.sync_directory(directory)
     except OSError as error:
-        raise StorageError(
-            f"Cannot save to {directory}: {error}. Check its free space and permissions."
-        ) from error
+        raise StorageError(f"Cannot save to {directory}: {error}. Check its free space and permissions.") from error
     for path in directory.iterdir():
         if (ours := _OWN_FILE.fullmatch(path.name)) and ours["generation"] != generation:
             with contextlib.suppress(PermissionError):  # Windows, while it is mapped
@@ -54,9 +50,7 @@ def save(directory: Path, rows: Rows, shortlist: Shortlist | None, fields: dict[
 
 def load(directory: Path) -> tuple[dict[str, Any], Rows]:
     if not (directory / MANIFEST).exists():
-        raise IndexNotFoundError(
-            f"There is no saved MetricIndex at {directory}. Give the path that `save` was given."
-        )
+        raise IndexNotFoundError(f"There is no saved MetricIndex at {directory}. Give the path that `save` was given.")
     try:
         manifest = json.loads((directory / MANIFEST).read_text())
         if manifest["format"] > FORMAT_VERSION:
@@ -64,13 +58,9 @@ def load(directory: Path) -> tuple[dict[str, Any], Rows]:
                 f"The index at {directory} has format version {manifest['format']}, and this release reads up to "
                 f"version {FORMAT_VERSION}. Upgrade cbir-faiss."
             )
-        rows = Rows(
-            *(np.load(directory / f"{name}.{manifest['generation']}.npy", mmap_mode="r") for name in _ARRAYS)
-        )
+        rows = Rows(*(np.load(directory / f"{name}.{manifest['generation']}.npy", mmap_mode="r") for name in _ARRAYS))
     except (OSError, ValueError, KeyError, EOFError) as error:
-        raise StorageError(
-            f"The index at {directory} is damaged ({error}). Restore it, or build it again."
-        ) from error
+        raise StorageError(f"The index at {directory} is damaged ({error}). Restore it, or build it again.") from error
     rows.next_id = manifest["next_id"]
     return manifest, rows
 

@@ -42,15 +42,10 @@ def search(
         return measured(query, shortlist.candidates(query, widened(factor))[0], factor, length)
 
     def search_for(part: slice) -> None:
-        for number, candidates in enumerate(
-            shortlist.candidates(queries[part], widened(widening)), part.start
-        ):
+        for number, candidates in enumerate(shortlist.candidates(queries[part], widened(widening)), part.start):
             query = queries[number : number + 1]
             distances, chosen = measured(query, candidates, widening, needed.length)
-            if (
-                np.count_nonzero(distances <= shortlist.settings.reach) < min(k, 10)
-                and len(chosen) < allowed_count
-            ):
+            if np.count_nonzero(distances <= shortlist.settings.reach) < min(k, 10) and len(chosen) < allowed_count:
                 distances, chosen = again(query, _STEP * widening, _STEP * needed.length)
             nearest.offer(number, distances, chosen, rows.ids)
 

@@ -29,9 +29,7 @@ class Ccv(Method):
 
     def __post_init__(self) -> None:
         if not (isinstance(self.coherence, int | float) and 0 < self.coherence <= 1):
-            raise InvalidInputError(
-                f"ccv cannot take coherence={self.coherence!r}. Give a share such as 0.01."
-            )
+            raise InvalidInputError(f"ccv cannot take coherence={self.coherence!r}. Give a share such as 0.01.")
 
     @property
     def dim(self) -> int:

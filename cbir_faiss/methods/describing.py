@@ -19,9 +19,7 @@ def resolve_methods(methods: Methods | None) -> list[Method]:
     return [get_method(method) for method in ([methods] if isinstance(methods, str | Method) else methods)]
 
 
-def describe(
-    image: ImageSource, method: str | Method = DEFAULT_METHOD, *, crop: Crop | None = None
-) -> np.ndarray:
+def describe(image: ImageSource, method: str | Method = DEFAULT_METHOD, *, crop: Crop | None = None) -> np.ndarray:
     """One method's descriptor of a path, bytes, a file object, a PIL image or an RGB array."""
     (descriptor,) = describe_all(image, [method], crop=crop).values()
     return descriptor

@@ -37,13 +37,9 @@ def explain(method: Method, first: ImageContext, second: ImageContext) -> Explan
     bins = np.concatenate([maps[0].pixels.ravel(), maps[1].pixels.ravel()])
     pixels = np.concatenate([first.pixels.reshape(-1, 3), second.pixels.reshape(-1, 3)])
     counts = np.bincount(bins, minlength=size)
-    colors = np.column_stack(
-        [np.bincount(bins, channel, size) / np.maximum(counts, 1) for channel in pixels.T]
-    )
+    colors = np.column_stack([np.bincount(bins, channel, size) / np.maximum(counts, 1) for channel in pixels.T])
     colors = np.rint(colors).astype(np.uint8)
-    shares = np.array(
-        [np.bincount(part, minlength=size) / len(part) for part in np.split(bins, [first.area])]
-    )
+    shares = np.array([np.bincount(part, minlength=size) / len(part) for part in np.split(bins, [first.area])])
 
     descriptors = method.describe_batch([first, second])
     present = np.flatnonzero(counts)

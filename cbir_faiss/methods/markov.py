@@ -122,9 +122,7 @@ def _count_pairs(counts: np.ndarray, numbered: np.ndarray, y: int, down: int, st
 
 
 @kernel
-def _features(
-    colors: np.ndarray, pairs: np.ndarray, present: np.ndarray, steps: int, bins: int
-) -> np.ndarray:
+def _features(colors: np.ndarray, pairs: np.ndarray, present: np.ndarray, steps: int, bins: int) -> np.ndarray:
     size = len(colors)
     transitions = _transitions(pairs, present)
     walk = np.zeros(transitions.shape[2], np.float32)

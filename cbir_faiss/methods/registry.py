@@ -2,13 +2,20 @@
 
 import dataclasses
 import functools
+import logging
 import pkgutil
+import re
 from typing import Any
 
-from cbir_faiss.errors import InvalidInputError, UnknownMethodError
+from cbir_faiss.errors import InvalidInputError, PluginError, UnknownMethodError
 from cbir_faiss.methods.base import Method
+from cbir_faiss.metrics import Metric
+
+ENTRY_POINTS = "cbir_faiss.methods"
 
 DEFAULT_METHOD = "color-texture"
+PALETTE_METHOD = "palette"
+"""The method whose descriptors a search by colours reads."""
 THRESHOLD_PAIR = ("row-col-mean", "row-col-variance")
 """The methods that Kekre and Patil combine with AND and OR."""
 
@@ -23,22 +30,48 @@ _BUILT_IN = {
     "remsf": "markov:Remsf",
     "row-col-mean": "row_col:RowColMean",
     "row-col-variance": "row_col:RowColVariance",
+    "palette": "palette:Palette",
     "ccv": "ccv:Ccv",
+    "dinov2": "neural:Dinov2",
 }
 
 
 @functools.cache
-def method_class(name: str) -> type[Method]:
-    if name not in _BUILT_IN:
-        raise UnknownMethodError(f"Unknown method '{name}'. Choose one of: {', '.join(_BUILT_IN)}.")
-    return pkgutil.resolve_name(f"{__package__}.{_BUILT_IN[name]}")
+def _plug_ins() -> dict[str, str]:
+    from importlib import metadata
+
+    found = sorted(metadata.entry_points(group=ENTRY_POINTS), key=lambda point: point.name)
+    return {point.name: point.value for point in found if point.name not in _BUILT_IN}
+
+
+def method_names() -> list[str]:
+    return [*_BUILT_IN, *_plug_ins()]
+
+
+@functools.cache
+def _with_defaults(name: str) -> Method:
+    if name in _BUILT_IN:
+        return pkgutil.resolve_name(f"{__package__}.{_BUILT_IN[name]}")()
+    if name not in _plug_ins():
+        raise UnknownMethodError(f"Unknown method '{name}'. Choose one of: {', '.join(method_names())}.")
+    try:
+        method = pkgutil.resolve_name(_plug_ins()[name])()
+        if not (isinstance(method, Method) and isinstance(method.metric, Metric) and method.summary and method.dim > 0):
+            raise TypeError("it is not a Method with a metric, a summary and a dim")
+        if method.name != name or not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):  # it names files
+            raise TypeError("its name must be the entry point's, in lower-case letters, digits, - and _")
+    except (Exception, SystemExit) as error:
+        raise PluginError(
+            f"The plug-in method '{name}' ({_plug_ins()[name]}) is broken: {error!r}. Upgrade or uninstall its package."
+        ) from error
+    return method
 
 
 def get_method(name: str | Method, /, **parameters: Any) -> Method:
     """The method of that name, with any of its parameters as keywords."""
+    method = name if isinstance(name, Method) else _with_defaults(name)
     if not parameters:
-        return name if isinstance(name, Method) else _with_defaults(name)
-    method = get_method(name)
+        return method
     if unknown := parameters.keys() - method.parameters.keys():
         known = ", ".join(method.parameters) or "none"
         raise InvalidInputError(f"{method.name} has no parameter '{min(unknown)}'. Its parameters: {known}.")
@@ -47,18 +80,15 @@ def get_method(name: str | Method, /, **parameters: Any) -> Method:
     return dataclasses.replace(method, **frozen)
 
 
-@functools.cache
-def _with_defaults(name: str) -> Method:
-    return method_class(name)()
-
-
-def method_names() -> list[str]:
-    return list(_BUILT_IN)
-
-
 def list_methods() -> list[Method]:
-    """Every installed method, with its default parameters."""
-    return [get_method(name) for name in _BUILT_IN]
+    """Every installed method, with its default parameters. A broken plug-in is logged and left out."""
+    methods = []
+    for name in method_names():
+        try:
+            methods.append(get_method(name))
+        except PluginError as error:
+            logging.getLogger(__name__).warning("%s", error)
+    return methods
 
 
 def default_methods() -> list[Method]:

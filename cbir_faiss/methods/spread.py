@@ -26,9 +26,7 @@ class SpreadMethod(BinnedMethod):
     def spreads(self, variances: np.ndarray, areas: np.ndarray, image_area: int) -> np.ndarray: ...
 
     def color_map(self, context: ImageContext) -> ColorMap:
-        return (
-            super().color_map(context)._replace(spreads=slice(self.bins, None), spread_name=self.spread_name)
-        )
+        return super().color_map(context)._replace(spreads=slice(self.bins, None), spread_name=self.spread_name)
 
     def describe(self, context: ImageContext) -> np.ndarray:
         areas = bin_moments(context, self.levels).area

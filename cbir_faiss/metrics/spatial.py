@@ -25,9 +25,7 @@ def _spatial(queries: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.nd
             similarity = np.float32(0)
             for color in range(bins):
                 ours, theirs = max(queries[query, bins + color], _TINY), max(matrix[row, bins + color], _TINY)
-                similarity += min(queries[query, color], matrix[row, color]) * (
-                    min(ours, theirs) / max(ours, theirs)
-                )
+                similarity += min(queries[query, color], matrix[row, color]) * (min(ours, theirs) / max(ours, theirs))
             distances[query, position] = 1 / (0.1 + similarity)
     return distances
 
@@ -41,9 +39,7 @@ def _fourier_features(matrix: np.ndarray) -> np.ndarray:
         for color in range(bins):
             share = matrix[row, color]
             if share > 0:
-                by_spread = f32(_SPREAD_FREQUENCY) * np.log(
-                    max(matrix[row, bins + color], f32(_LEAST_SPREAD))
-                )
+                by_spread = f32(_SPREAD_FREQUENCY) * np.log(max(matrix[row, bins + color], f32(_LEAST_SPREAD)))
                 by_share = f32(_SHARE_FREQUENCY) * np.log(share)
                 amplitude = np.sqrt(f32(_WAVE_WEIGHT) * share)
                 features[row, color, 0] = np.sqrt(f32(1 - 2 * _WAVE_WEIGHT) * share)

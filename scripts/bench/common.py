@@ -2,12 +2,14 @@
 
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import platformdirs
 
+CBIR = [sys.executable, "-m", "cbir_faiss"]
 DATA = Path(os.environ.get("CBIR_DATA", Path(__file__).resolve().parents[3] / "shared" / "data"))
 CACHE = Path(os.environ.get("CBIR_BENCH_CACHE", platformdirs.user_cache_path("cbir-faiss-bench")))
 

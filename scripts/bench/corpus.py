@@ -55,9 +55,7 @@ def build(names: Sequence[str]) -> None:
         for name, path in zip(names, partial, strict=True)
     ]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        for seed, blocks in enumerate(
-            pool.map(functools.partial(_describe_chunk, names), range(SIZE // CHUNK))
-        ):
+        for seed, blocks in enumerate(pool.map(functools.partial(_describe_chunk, names), range(SIZE // CHUNK))):
             for matrix, block in zip(matrices, blocks, strict=True):
                 matrix[seed * CHUNK : (seed + 1) * CHUNK] = block
     for name, path in zip(names, partial, strict=True):
@@ -72,9 +70,7 @@ def corpus(name: str, size: int = SIZE) -> np.ndarray:
 def queries(name: str) -> np.ndarray:
     """All of ukbench200 and wang1000, shrunk like the corpus, in a fixed random order."""
     paths = np.random.default_rng(0).permutation(photos("ukbench200") + photos("wang1000"))
-    return get_method(name).describe_batch(
-        [ImageContext(read_picture(path, longest=192).image) for path in paths]
-    )
+    return get_method(name).describe_batch([ImageContext(read_picture(path, longest=192).image) for path in paths])
 
 
 if __name__ == "__main__":

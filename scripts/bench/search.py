@@ -30,9 +30,7 @@ class Judge:
 
     def recall(self, found: np.ndarray) -> float:
         k = found.shape[1]
-        distances = [
-            self.metric.distances(query, self.rows[ids]) for query, ids in zip(self.asked, found, strict=True)
-        ]
+        distances = [self.metric.distances(query, self.rows[ids]) for query, ids in zip(self.asked, found, strict=True)]
         return float(np.mean((distances <= self.truth[:, k - 1 : k] + 1e-6) & (found >= 0)))
 
 
@@ -43,11 +41,7 @@ def timed_runs(search, asked: np.ndarray) -> dict:
 
 
 def milliseconds(searches: dict, asked: np.ndarray, rounds: int) -> dict:
-    runs = {
-        (name, mode): run
-        for name, search in searches.items()
-        for mode, run in timed_runs(search, asked).items()
-    }
+    runs = {(name, mode): run for name, search in searches.items() for mode, run in timed_runs(search, asked).items()}
     return {key: 1000 * taken / TIMED_QUERIES for key, taken in side_by_side(runs, rounds).items()}
 
 
@@ -90,9 +84,7 @@ def compare(name: str, size: int, curves: list | None) -> None:
         searches |= {peer.name: peer.searcher(effort) for peer, (effort, _, _) in tuned.items()}
         timings = milliseconds(searches, asked, rounds=5)
         facts = {"MetricIndex": (recalls[K], build_seconds, index_bytes)}
-        facts |= {
-            peer.name: (recall, peer.build_seconds, peer.bytes) for peer, (_, recall, _) in tuned.items()
-        }
+        facts |= {peer.name: (recall, peer.build_seconds, peer.bytes) for peer, (_, recall, _) in tuned.items()}
         print("| | recall@10 | ms, single | ms, batch | build s | bytes per row |\n|---|---|---|---|---|---|")
         for label, (recall, taken, stored) in facts.items():
             single, batch = (
@@ -112,9 +104,7 @@ def compare(name: str, size: int, curves: list | None) -> None:
 
             default = settings.efforts[K]
             for scale in (0.125, 0.25, 0.5, 1, 2):
-                settings.efforts[K] = Effort(
-                    max(1, int(default.breadth * scale)), max(K, int(default.length * scale))
-                )
+                settings.efforts[K] = Effort(max(1, int(default.breadth * scale)), max(K, int(default.length * scale)))
                 point("MetricIndex", searches["MetricIndex"], judge.recall(searches["MetricIndex"](asked)))
             for peer, (_, _, rungs) in tuned.items():
                 for effort, recall in rungs[-5:]:

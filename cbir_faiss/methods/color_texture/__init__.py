@@ -54,9 +54,7 @@ def descriptor(packed: np.ndarray, constants: Constants) -> np.ndarray:
 
 
 @kernel
-def _project(
-    features: np.ndarray, projection: np.ndarray, steps: np.ndarray, histogram: np.ndarray
-) -> np.ndarray:
+def _project(features: np.ndarray, projection: np.ndarray, steps: np.ndarray, histogram: np.ndarray) -> np.ndarray:
     """`projection` holds bytes, and `steps` each of its rows' scale. The result has unit length."""
     result = np.empty(len(projection) + len(histogram), np.float32)
     for row in range(len(projection)):

@@ -27,9 +27,7 @@ def _measure(
     layouts = np.empty((_LAYOUT_SCALES, 2 * patches.REGIONS * (patches.STATISTICS - 1)), np.float32)
     for scale, planes in enumerate(pyramid(packed)):
         for number, (channel, threshold) in enumerate(_PATTERN_PLANES):
-            lbp[scale, number] = _powered(
-                patterns.pattern_histogram(planes[channel], threshold, classes), 0.5, 0.48
-            )
+            lbp[scale, number] = _powered(patterns.pattern_histogram(planes[channel], threshold, classes), 0.5, 0.48)
         statistics, weights = patches.patch_statistics(planes)
         patches.add_residuals(pooled, statistics, weights, units, words)
         if scale < _LAYOUT_SCALES:

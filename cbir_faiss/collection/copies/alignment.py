@@ -1,0 +1,179 @@
+"""Lays one picture over another: one of eight turns, then a shift and a scale along each axis (Lucas–Kanade).
+
+A placement (x, y, w, h) says that the point (u, v) of the first picture, from −½ to ½, is at
+(x + w·u, y + h·v) in the turned second one.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from cbir_faiss.kernels import kernel
+
+LEAST_OVERLAP = 0.6
+"""The share of each picture's area that the other must show."""
+
+
+@kernel
+def turned(plane: np.ndarray, turn: int) -> np.ndarray:
+    """Bit 2 transposes, then bit 0 mirrors and bit 1 flips."""
+    height, width = (plane.shape[1], plane.shape[0]) if turn & 4 else plane.shape
+    result = np.empty((height, width), np.float32)
+    for y in range(height):
+        row = height - 1 - y if turn & 2 else y
+        for x in range(width):
+            column = width - 1 - x if turn & 1 else x
+            result[y, x] = plane[column, row] if turn & 4 else plane[row, column]
+    return result
+
+
+@kernel
+def smoothed(plane: np.ndarray, step: int) -> np.ndarray:
+    """Blurred by (¼, ½, ¼) along each axis; or with `step` 2, halved."""
+    f32 = np.float32
+    height, width = plane.shape
+    result = np.empty((height // step, width // step), f32)
+    line = np.empty(width + 2, f32)
+    near, far = (f32(0.5), f32(0)) if step == 1 else (f32(0.375), f32(0.125))
+    outer, inner = (f32(0.25), f32(0.25)) if step == 1 else (f32(0.125), f32(0.375))
+    for y in range(len(result)):
+        a, b = plane[max(step * y - 1, 0)], plane[step * y]
+        c, d = plane[min(step * y + 1, height - 1)], plane[min(step * y + 2, height - 1)]
+        for x in range(width):
+            line[x + 1] = outer * a[x] + near * b[x] + inner * c[x] + far * d[x]
+        line[0], line[width + 1] = line[1], line[width]
+        for x in range(result.shape[1]):
+            at = np.uint64(step * x)
+            last = line[min(at + np.uint64(3), np.uint64(width + 1))]
+            result[y, x] = (
+                outer * line[at] + near * line[at + np.uint64(1)] + inner * line[at + np.uint64(2)] + far * last
+            )
+    return result
+
+
+@kernel
+def _span(length: int, other: int, shift: float, scale: float) -> tuple[int, int, np.float32, np.float32]:
+    """The pixels of an axis that fall inside the other picture, and where pixel i falls: start + i·step."""
+    step = scale * other / length
+    start = (shift + scale * (0.5 / length - 0.5) + 0.5) * other - 0.5
+    first = max(0, int(np.ceil((0.001 - start) / step)))
+    return (
+        first,
+        max(first, min(length, int(np.floor((other - 1.001 - start) / step)) + 1)),
+        np.float32(start),
+        np.float32(step),
+    )
+
+
+@kernel
+def overlaid(ours: np.ndarray, theirs: np.ndarray, placement: np.ndarray) -> tuple[np.ndarray, np.ndarray, int, int]:
+    """The part of `ours` that `theirs` covers, `theirs` resampled onto it, and that part's left and top."""
+    left, right, x_start, x_step = _span(ours.shape[1], theirs.shape[1], placement[0], placement[2])
+    top, bottom, y_start, y_step = _span(ours.shape[0], theirs.shape[0], placement[1], placement[3])
+    part, sampled = (
+        np.empty((bottom - top, right - left), np.float32),
+        np.empty((bottom - top, right - left), np.float32),
+    )
+    for y in range(bottom - top):
+        down = y_start + np.float32(top + y) * y_step
+        upper, lower, to_lower = theirs[int(down)], theirs[int(down) + 1], down - np.floor(down)
+        for x in range(right - left):
+            across = x_start + np.float32(left + x) * x_step
+            at, to_next = np.uint64(np.int32(across)), across - np.floor(across)
+            here = upper[at] + to_lower * (lower[at] - upper[at])
+            there = upper[at + np.uint64(1)] + to_lower * (lower[at + np.uint64(1)] - upper[at + np.uint64(1)])
+            sampled[y, x], part[y, x] = here + to_next * (there - here), ours[top + y, np.uint64(left + x)]
+    return part, sampled, left, top
+
+
+@kernel
+def correlation(a: np.ndarray, b: np.ndarray) -> tuple[float, float, float]:
+    """Also the gain and offset that bring `b` to `a`. Two flat planes count as correlated."""
+    first, second = a.ravel(), b.ravel()
+    sum_a = sum_b = aa = bb = ab = 0.0
+    for index in range(len(first)):
+        p, q = np.float64(first[index]), np.float64(second[index])
+        sum_a, sum_b, aa, bb, ab = sum_a + p, sum_b + q, aa + p * p, bb + q * q, ab + p * q
+    count = len(first)
+    aa, bb, ab = (
+        (aa - sum_a**2 / count) / count + 1,
+        (bb - sum_b**2 / count) / count + 1,
+        (ab - sum_a * sum_b / count) / count + 1,
+    )
+    gain = np.sqrt(aa / bb)
+    return ab / np.sqrt(aa * bb), gain, (sum_a - gain * sum_b) / count
+
+
+@kernel
+def refine(ours: np.ndarray, theirs: np.ndarray, placement: np.ndarray, rounds: int) -> float:
+    """Improve `placement` in place. Returns the correlation before the last step, or 0 if it strays."""
+    f32 = np.float32
+    height, width = ours.shape
+    score = 0.0
+    for _ in range(rounds):
+        part, sampled, left, top = overlaid(ours, theirs, placement)
+        if part.size < 0.4 * ours.size or min(part.shape) < 3:
+            return 0.0
+        score, gain, offset = correlation(part, sampled)
+        # The normal equations, one axis at a time: the two barely interact.
+        xx = xxu = xxuu = xr = xur = yy = yyv = yyvv = yr = yvr = f32(0)
+        for y in range(part.shape[0] - 2):
+            v = f32((top + y + 1.5) / height - 0.5)
+            for x in range(part.shape[1] - 2):
+                u = (f32(left + 1.5) + f32(np.int32(x))) * f32(1 / width) - f32(0.5)
+                across, down = part[y + 1, x + 2] - part[y + 1, x], part[y + 2, x + 1] - part[y, x + 1]
+                rest = part[y + 1, x + 1] - f32(gain) * sampled[y + 1, x + 1] - f32(offset)
+                xx, xxu, xxuu = (
+                    xx + across * across,
+                    xxu + across * across * u,
+                    xxuu + across * across * u * u,
+                )
+                yy, yyv, yyvv = yy + down * down, yyv + down * down * v, yyvv + down * down * v * v
+                xr, xur, yr, yvr = (
+                    xr + across * rest,
+                    xur + across * u * rest,
+                    yr + down * rest,
+                    yvr + down * v * rest,
+                )
+        moved = _step(placement, 0, 2 / width, (xx, xxu, xxuu, xr, xur), part.size)
+        moved += _step(placement, 1, 2 / height, (yy, yyv, yyvv, yr, yvr), part.size)
+        if not (
+            0.6 < placement[2] < 1.7 and 0.6 < placement[3] < 1.7 and max(abs(placement[0]), abs(placement[1])) < 0.3
+        ):
+            return 0.0
+        if moved * max(width, height) < 0.08:
+            break
+    return score
+
+
+@kernel
+def _step(placement: np.ndarray, axis: int, unit: float, sums: tuple[Any, ...], count: int) -> float:
+    """Solve one axis's normal equations: sums of the gradient g times itself, the position u and the residual r."""
+    gg, ggu, gguu, gr, gur = sums
+    gg, gguu = gg + 0.5 * count, gguu + 0.05 * count  # a picture without edges stays where it is
+    determinant = gg * gguu - ggu * ggu
+    shift, scale = unit * (gguu * gr - ggu * gur) / determinant, unit * (gg * gur - ggu * gr) / determinant
+    placement[axis] += placement[axis + 2] * shift
+    placement[axis + 2] *= 1 + scale
+    return abs(shift) + abs(scale) / 2
+
+
+@kernel
+def align_sketches(sketches: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """(pairs, 8, 5): for each turn, the correlation (0 if poor) and the placement."""
+    found = np.zeros((len(pairs), 8, 5), np.float32)
+    for number in range(len(pairs)):
+        ours, theirs = turned(sketches[pairs[number, 0], 0], 0), turned(sketches[pairs[number, 1], 0], 0)
+        ours_16, theirs_16 = smoothed(ours, 2), smoothed(theirs, 2)
+        ours_8, theirs_8 = smoothed(ours_16, 2), smoothed(theirs_16, 2)
+        rough = np.array([correlation(ours_8, turned(theirs_8, turn))[0] for turn in range(8)])
+        for turn in range(8):
+            placement = np.array([0.0, 0.0, 1.0, 1.0])
+            if (
+                rough[turn] > max(0.4, rough.max() - 0.25)
+                and refine(ours_16, turned(theirs_16, turn), placement, 10) > 0.9
+            ):
+                found[number, turn, 0] = refine(ours, turned(theirs, turn), placement, 4)
+                for part in range(4):
+                    found[number, turn, 1 + part] = placement[part]
+    return found

@@ -1,0 +1,103 @@
+"""From an index's photos to groups of copies."""
+
+import functools
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from PIL import Image
+
+from cbir_faiss.collection.catalog import Photo
+from cbir_faiss.collection.copies import candidates
+from cbir_faiss.collection.copies.alignment import align_sketches
+from cbir_faiss.collection.copies.verification import decoded, is_copy
+from cbir_faiss.collection.reader import Snapshot
+from cbir_faiss.collection.report import Progress
+from cbir_faiss.errors import StorageError
+from cbir_faiss.index.parallel import map_blocks
+from cbir_faiss.kernels import read_only
+
+_STEP = 8192
+_LEAST_CORRELATION = 0.94
+_TURNS_TRIED = 3
+
+
+def find_copies(snapshot: Snapshot, progress: Progress) -> list[list[Photo]]:
+    by_content: dict[bytes, list[Photo]] = defaultdict(list)
+    for photo in snapshot.catalog.photos_by_id():
+        by_content[photo.hash].append(photo)
+    # In order of content, so that neither names nor the order of indexing can change the groups.
+    identical = [by_content[content] for content in sorted(by_content)]
+
+    def thumbnail(number: int) -> bytes:
+        if (stored := snapshot.thumbnail(identical[number][0])) is None:
+            raise StorageError(f"{identical[number][0].path} has no thumbnail to compare. Run `cbir index`.")
+        return stored
+
+    groups: dict[int, list[Photo]] = defaultdict(list)
+    for photos, leader in zip(identical, _leaders(len(identical), thumbnail, progress), strict=True):
+        groups[leader] += photos
+    ordered = (sorted(group, key=_quality) for group in groups.values() if len(group) > 1)
+    return sorted(ordered, key=lambda group: group[0].path)
+
+
+def _quality(photo: Photo) -> tuple[int, int, int, str]:
+    """Most pixels, then most bytes, then the shortest path: copies get longer names."""
+    return -photo.width * photo.height, -photo.size, len(photo.path), photo.path
+
+
+def _in_steps(stage: str, work: Callable[[slice], None], count: int, progress: Progress) -> None:
+    def work_from(start: int, part: slice) -> None:
+        work(slice(start + part.start, start + part.stop))
+
+    for start in range(0, count, _STEP):
+        progress(stage, start, count)
+        map_blocks(functools.partial(work_from, start), min(_STEP, count - start), 128)
+
+
+def _leaders(count: int, thumbnail: Callable[[int], bytes], progress: Progress) -> Sequence[int]:
+    """For each picture, one picture of its group."""
+    leaders = list(range(count))
+    if count < 2:
+        return leaders
+
+    def leader_of(number: int) -> int:
+        while leaders[number] != number:
+            leaders[number] = number = leaders[leaders[number]]
+        return number
+
+    @functools.lru_cache(maxsize=64)
+    def image(number: int) -> Image.Image:
+        return decoded(thumbnail(number))
+
+    with tempfile.TemporaryFile() as spill:
+        sketches = np.memmap(spill, np.uint8, "w+", shape=(count, 3, candidates.SKETCH, candidates.SKETCH))
+
+        def draw(part: slice) -> None:
+            sketches[part] = [candidates.sketch(thumbnail(number)) for number in range(part.start, part.stop)]
+
+        _in_steps("Reading thumbnails", draw, count, progress)
+        progress("Finding candidates", 0, None)
+        pairs = candidates.pairs(sketches)
+        joining = threading.Lock()
+
+        def verify(part: slice) -> None:
+            alignments = align_sketches(read_only(sketches), pairs[part])
+            for place in np.flatnonzero(alignments[:, :, 0].max(axis=1) > _LEAST_CORRELATION):
+                (first, second), found = pairs[part][place].tolist(), alignments[place]
+                with joining:
+                    if leader_of(first) == leader_of(second):
+                        continue
+                turns = [
+                    turn
+                    for turn in np.argsort(-found[:, 0], kind="stable")[:_TURNS_TRIED].tolist()
+                    if found[turn, 0] > _LEAST_CORRELATION
+                ]
+                if any(is_copy(image(first), image(second), turn, found[turn, 1:]) for turn in turns):
+                    with joining:
+                        leaders[leader_of(first)] = leader_of(second)
+
+        _in_steps("Comparing", verify, len(pairs), progress)
+    return [leader_of(number) for number in range(count)]

@@ -1,0 +1,99 @@
+"""An ImageIndex of a million rows: the cost of opening and searching it, in the library and as a whole process."""
+
+import os
+import subprocess
+import sys
+import time
+
+import faiss
+import numpy as np
+from common import CACHE, CBIR, photos, seconds, side_by_side
+from corpus import SIZE, corpus
+
+import cbir_faiss as cbir
+from cbir_faiss.collection.writer import open_writer
+from cbir_faiss.methods.registry import DEFAULT_METHOD, PALETTE_METHOD
+
+DIRECTORY = CACHE / "million.cbir"
+PALETTES = (["teal"], ["#d2691e:60", "teal:40"], ["navy:20", "gold:10"], ["black", "white", "red", "skyblue", "olive"])
+
+
+def prepare() -> None:
+    """The catalog names files that do not exist, as if their drive were offline."""
+    if DIRECTORY.exists():
+        return
+    matrices = {name: corpus(name) for name in (DEFAULT_METHOD, PALETTE_METHOD)}
+    index = cbir.ImageIndex.create(DIRECTORY, matrices)
+    with open_writer(DIRECTORY) as writer:
+        writer.catalog.execute("INSERT INTO roots VALUES (1, ?)", (b"/offline/",))
+        rows = ((f"{number // 1000}/{number}.jpg".encode(), os.urandom(16)) for number in range(SIZE))
+        writer.catalog.database.executemany("INSERT INTO files VALUES (NULL, 1, ?, 1, '', ?, 1, 1)", rows)
+        for name, matrix in matrices.items():
+            writer.append(name, np.arange(1, SIZE + 1), matrix)
+    print(f"FAISS for both methods: {seconds(index.rebuild):.1f} s")
+
+
+def cold_searches(queries: list[np.ndarray]) -> float:
+    """Median seconds of a search whose descriptors are not in the page cache."""
+    (path,) = DIRECTORY.glob(f"{DEFAULT_METHOD}.*.f32")
+    timings = []
+    for query in queries:
+        with cbir.ImageIndex.open(DIRECTORY) as index, path.open("rb") as file:
+            vectors = index.vectors(DEFAULT_METHOD)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            started = time.perf_counter()
+            vectors.search(query)
+            timings.append(time.perf_counter() - started)
+            del vectors
+    return float(np.median(timings))
+
+
+def library(paths: list[str]) -> None:
+    print(f"open: {1000 * seconds(lambda: cbir.ImageIndex.open(DIRECTORY)):.1f} ms")
+    with cbir.ImageIndex.open(DIRECTORY) as index:
+        vectors = index.vectors(DEFAULT_METHOD)
+        runs = {
+            "describe, then MetricIndex.search": lambda: [vectors.search(cbir.describe(path)) for path in paths],
+            "ImageIndex.search": lambda: [index.search(path) for path in paths],
+            "ImageIndex.search, expand": lambda: [index.search(path, expand=True) for path in paths],
+        }
+        for name, taken in side_by_side(runs, 3).items():
+            print(f"{name}: {1000 * taken / len(paths):.2f} ms")
+        runs = {" ".join(colors): lambda colors=colors: index.search(colors=colors) for colors in PALETTES}
+        runs["two methods fused"] = lambda: index.search(paths[0], index.methods)
+        runs["three examples and one unlike"] = lambda: index.search(paths[:3], unlike=paths[3])
+        runs["under a folder of 1,000"] = lambda: index.search(paths[0], under="/offline/7")
+        runs["under a folder of all"] = lambda: index.search(paths[0], under="/offline")
+        runs["exact"] = lambda: index.search(paths[0], exact=True)
+        runs["threshold"] = lambda: index.search(paths[0], threshold=0.25)
+        for name, taken in side_by_side(runs, 3).items():
+            print(f"{name}: {1000 * taken:.1f} ms", flush=True)
+
+
+def processes(query: str) -> None:
+    commands = {
+        "import faiss, numba, PIL.Image": [sys.executable, "-c", "import faiss, numba, PIL.Image"],
+        "cbir --help": [*CBIR, "--help"],
+        "cbir info": [*CBIR, "info", "-i", DIRECTORY],
+        "cbir search, a million": [*CBIR, "search", query, "-i", DIRECTORY],
+        "cbir search --color, a million": [*CBIR, "search", "--color", "teal", "-i", DIRECTORY],
+    }
+    commands |= {
+        f"cbir search, {path.stem}": [*CBIR, "search", query, "-i", path] for path in CACHE.glob("collages-*.cbir")
+    }
+    runs = {
+        name: lambda command=command: subprocess.run(command, check=True, capture_output=True)
+        for name, command in commands.items()
+    }
+    timings = side_by_side(runs)
+    for name, taken in timings.items():
+        print(f"{name}: {taken:.2f} s ({taken / timings['import faiss, numba, PIL.Image']:.2f}×)")
+
+
+if __name__ == "__main__":
+    prepare()
+    wang = photos("wang1000")[::5]
+    library(wang)
+    processes(wang[0])
+    faiss.omp_set_num_threads(1)
+    print(f"cold page cache: {1000 * cold_searches([cbir.describe(path) for path in wang[::10]]):.1f} ms")

@@ -1,0 +1,80 @@
+"""Edits that make copies, and drawings that look like copies of each other but are not."""
+
+from PIL import Image, ImageDraw, ImageEnhance, ImageFont
+
+
+def _words(random, count):
+    return " ".join("".join(random.choice(list("etaoinshrdlucmfwyp"), random.integers(2, 9))) for _ in range(count))
+
+
+def text_page(random):
+    page, font = Image.new("RGB", (850, 1100), "white"), ImageFont.load_default(17)
+    for top in range(90, 1010, 26):
+        ImageDraw.Draw(page).text((80, top), _words(random, 20)[:82], "black", font)
+    return page
+
+
+def screenshot(random):
+    window, font = Image.new("RGB", (1280, 800), "#fafafa"), ImageFont.load_default(18)
+    pen = ImageDraw.Draw(window)
+    pen.rectangle((0, 0, 1280, 60), "#24527a")
+    pen.rectangle((0, 60, 240, 800), "#dde3ea")
+    for number, item in enumerate(("Inbox", "Sent", "Drafts", "Archive")):
+        pen.text((30, 90 + 40 * number), item, "black", font)
+    for top in range(100, 260, 40):
+        pen.text((280, top), _words(random, 9), "#222", font)
+    return window
+
+
+def object_on_white(random):
+    """Always one colour, and about one size."""
+    image = Image.new("RGB", (600, 600), "white")
+    pen = ImageDraw.Draw(image)
+    pen.ellipse((190, 170, 410, 430), "#b5442e")
+    for _ in range(4):
+        x, y = random.integers(150, 380, 2)
+        pen.rounded_rectangle((x, y, x + random.integers(40, 90), y + random.integers(40, 90)), 12, "#7d2d1e")
+    return image
+
+
+def _resized(image, random):
+    scale = random.uniform(0.4, 0.9)
+    return image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.LANCZOS)
+
+
+def _cropped(image, random):
+    left, top, right, bottom = random.uniform(0, 0.07, 4) * (image.size * 2)
+    return image.crop((left, top, image.width - right, image.height - bottom))
+
+
+def _brightened(image, random):
+    return ImageEnhance.Brightness(image).enhance(random.uniform(1.08, 1.3))
+
+
+def _turned(image, random):
+    return image.rotate(90 * random.integers(1, 4), expand=True)
+
+
+def _mirrored(image, random):
+    return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+
+
+def _edit(*steps, formats=("jpg",), quality=(75, 92)):
+    def save(image, random, stem):
+        for step in steps:
+            image = step(image, random)
+        image.save(f"{stem}.{random.choice(formats)}", quality=int(random.integers(*quality)))
+
+    return save
+
+
+EDITS = {
+    "resized": _edit(_resized),
+    "recompressed": _edit(quality=(25, 60)),
+    "converted": _edit(formats=("png", "webp", "gif")),
+    "mirrored": _edit(_mirrored),
+    "turned": _edit(_turned),
+    "cropped": _edit(_cropped),
+    "brightened": _edit(_brightened),
+    "several": _edit(_cropped, _brightened, _turned, _resized),
+}
