@@ -8,7 +8,10 @@ from . import colors, controls, copies, detail, examples, folders, gallery, resu
 from .site import Site
 from .state import NO_QUERY, Visit, bound, change
 
-_ICON = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="#1098ad" stroke-width="3"><circle cx="10" cy="10" r="7"/><path d="M15 15l7 7"/></svg>'
+_ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="#1098ad" stroke-width="3">'
+    '<circle cx="10" cy="10" r="7"/><path d="M15 15l7 7"/></svg>'
+)
 
 
 def show(site: Site) -> None:

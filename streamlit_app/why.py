@@ -55,7 +55,7 @@ def _histogram(explanation: Explanation, side: int) -> str:
         f'background: {_css(color)}; box-shadow: inset 0 0 0 1px #8884"></div>'
         for share, color in zip(explanation.shares[side, order], explanation.colors[order], strict=True)
     )
-    return f'<div style="display: flex; align-items: end; gap: 1px; height: 80px; border-bottom: 1px solid #888">{"".join(bars)}</div>'
+    return f'<div class="histogram">{"".join(bars)}</div>'
 
 
 def _table(explanation: Explanation) -> str:
@@ -77,4 +77,4 @@ def _table(explanation: Explanation) -> str:
             f'<meter value="{adds}" max="{explanation.contributions[0]}"></meter> {adds:.3f}',
         ]
         rows.append("".join(f"<td>{cell}</td>" for cell in cells))
-    return f'<table style="width: 100%; text-align: left; font-size: .9rem">{"".join(f"<tr>{row}</tr>" for row in rows)}</table>'
+    return f'<table class="contributions">{"".join(f"<tr>{row}</tr>" for row in rows)}</table>'

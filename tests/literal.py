@@ -123,7 +123,18 @@ def _spatial(a, b):
     return 1 / (0.1 + (np.minimum(h, other_h) * ratio).sum(axis=-1))
 
 
+def _signature(a, rows):
+    def similarity(one, other):
+        one, other = one.reshape(4, -1), other.reshape(4, -1)
+        squared = ((one[1:, :, None] - other[1:, None]) ** 2).sum(axis=0)
+        return one[0] @ (1 + squared / 0.25**2) ** -2 @ other[0]
+
+    return np.sqrt([abs(similarity(a, a) + similarity(b, b) - 2 * similarity(a, b)) for b in rows])
+
+
 METRICS = {
+    "signature": _signature,
+    "cosine": lambda a, b: 1 - b @ a / np.linalg.norm(a) / np.linalg.norm(b, axis=-1),
     "intersection": lambda a, b: np.maximum(0, 1 - np.minimum(a, b).sum(axis=-1)),
     "euclidean": lambda a, b: np.sqrt(((a - b) ** 2).sum(axis=-1)),
     "chi-square": lambda a, b: _ratio((a - b) ** 2, a + b, 0).sum(axis=-1) / 2,

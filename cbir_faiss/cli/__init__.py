@@ -1,5 +1,7 @@
 """The `cbir` command. Each command imports the library when it runs, so that `--help` starts at once."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -61,6 +63,9 @@ def options(
 
 def main() -> None:
     route_messages()
+    # Importing numba makes many lasting objects. Collecting among them, then and at exit, only slows a search.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="cbir")
     except CbirError as error:

@@ -97,7 +97,7 @@ def search(
         for name, index in indexes.items()
     ]
     own_files = np.array([example.photo.id for example in liked + unliked if example.photo], np.int64)
-    among = None if under is None else _ids_under(snapshot, under)
+    among = _ids_under(snapshot, under)
     if threshold is not None:
         scored = scoring.score(terms, scoring.searched_ids(terms, among, own_files))
         relative = scoring.relative(scored.distances, combine)
@@ -117,7 +117,7 @@ def search_colors(snapshot: Snapshot, colors: "Colors", k: int | None, under: Pa
     if PALETTE_METHOD not in snapshot.methods:
         raise UnknownMethodError(f"The index has no palettes. Add them with `cbir index --method {PALETTE_METHOD}`.")
     snapshot.stored(PALETTE_METHOD).describer()
-    matrix, ids, allowed = snapshot.vectors(PALETTE_METHOD).view(None if under is None else _ids_under(snapshot, under))
+    matrix, ids, allowed = snapshot.vectors(PALETTE_METHOD).view(_ids_under(snapshot, under))
     parts = map_blocks(lambda part: matching.match(wanted, matrix[part], allowed[part], k), len(ids), _SCAN_ROWS)
     distances = np.concatenate([np.empty(0, np.float32), *parts])
     found = np.flatnonzero(distances >= 0)
@@ -159,9 +159,15 @@ def indexed_photo(snapshot: Snapshot, example: Example) -> Photo | None:
     return snapshot.catalog.photo_at(example) if isinstance(example, str | os.PathLike) else None
 
 
-def _ids_under(snapshot: Snapshot, folder: PathLike) -> np.ndarray:
+def _ids_under(snapshot: Snapshot, folder: PathLike | None) -> np.ndarray | None:
+    """None means all images."""
+    if folder is None:
+        return None
     catalog = snapshot.catalog
-    return np.concatenate([catalog.ids_in(span) for span in catalog.spans(catalog.known_location(folder))])
+    spans = catalog.spans(catalog.known_location(folder))
+    if sum(not span.path for span in spans) == len(catalog.roots()):
+        return None
+    return np.concatenate([catalog.ids_in(span) for span in spans])
 
 
 def _hits(snapshot: Snapshot, names: list[str], scored: scoring.Scored) -> list[Hit]:

@@ -71,7 +71,7 @@ def require_prefix(location: bytes) -> None:
 
 
 def download(location: bytes) -> IO[bytes]:
-    """A local copy, so that a dropped connection can never look like a damaged photo. Of a non-picture, only its start."""
+    """A local copy, so that a dropped connection never looks like a damaged photo. Of other files, the start."""
     filesystem, path = _open_filesystem(location)
 
     def fetch() -> IO[bytes]:

@@ -18,7 +18,8 @@ _TABLES = ("summary", "classes", "curves", "thresholds")
 _MARK = '<meta name="generator" content="cbir-faiss">'
 _SYMBOLS = dict(zip(BY_K, ("P", "R", "Pav", "Rav"), strict=True))
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1360px; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff }
+body { max-width: 1360px; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; display: block; overflow-x: auto }
 th, td { padding: .25rem .7rem; border-bottom: 1px solid #e3e3e3; text-align: right; white-space: nowrap }
 th:first-child, td:first-child { text-align: left }

@@ -91,10 +91,13 @@ def calibrate(shortlist: Shortlist, rows: Rows, target: float) -> None:
         dim, shortlist.settings.reach = rows.matrix.shape[1], sample.reach
         # Small collections should still go through FAISS, so a full scan counts as dearer than it is.
         costs = dict.fromkeys(_KS, rows.live_count * rerank_cost(dim) + 1e6)
-        for breadth, search_cost, longest in shortlist.breadths():
+        rungs = list(shortlist.breadths())
+        for breadth, search_cost, longest in rungs:
             affordable = int(min((max(costs.values()) - search_cost) / rerank_cost(dim), _LONGEST))
             if affordable < _KS[0]:
                 break
+            if breadth != rungs[-1][0]:  # long lists are slow to try, and a wider search would do better than they
+                affordable = min(affordable, 200 + int(2 * search_cost / rerank_cost(dim)))
             places = sample.places(Effort(breadth, int(min(affordable + sample.most_absent(), longest))))
             for k in _KS:
                 length = max(
