@@ -81,7 +81,7 @@ def _navigation(visit: Visit) -> str:
     if not visit.site.shared:
         views["folders"] = ("Folders", ":material/folder:")
     current = visit.search.view if visit.search.view in views else ""
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with st.container(horizontal=True, vertical_alignment="center", key="navigation"):
         st.markdown("#### Image search", width="stretch", anchors=False)
         for view, (name, icon) in views.items():
             here = view == current and not (visit.examples or visit.search.color)

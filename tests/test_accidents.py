@@ -107,10 +107,22 @@ def test_a_second_writer_is_told(photos):
         assert len(photos.search(picture(1))) == 10
 
 
+def require_mounts(folder):
+    if subprocess.run(["sh", "-c", f"unshare -rm mount -t tmpfs none {folder}"], capture_output=True).returncode:
+        pytest.skip("this machine cannot mount a small disk in a private namespace")
+
+
+def test_a_drive_mounted_inside_a_root_goes_offline(photos, album):
+    require_mounts(album)
+    (album / "drive").mkdir()
+    script = 'mount -t tmpfs none drive; cp trip/* drive; "$@" index -i ../photos.cbir'
+    subprocess.run(["unshare", "-rm", "sh", "-c", script, "sh", *CBIR], cwd=album, check=True)
+    assert (photos.refresh().offline, len(photos)) == ([str(album / "drive")], 14)
+
+
 @pytest.mark.parametrize("kilobytes", [100, 400, 900, 1500, 2000])
 def test_a_full_disk(changed_album, tmp_path, kilobytes):
-    if subprocess.run(["sh", "-c", f"unshare -rm mount -t tmpfs none {tmp_path}"], capture_output=True).returncode:
-        pytest.skip("this machine cannot mount a small disk in a private namespace")
+    require_mounts(tmp_path)
     base, _, expected = changed_album
     (tmp_path / "disk").mkdir()
     script = (

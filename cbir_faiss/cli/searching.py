@@ -37,7 +37,7 @@ def search(
     ] = None,
     combine: Annotated[
         Combine,
-        typer.Option(case_sensitive=False, help="Pass `--threshold` under every method, or under any."),
+        typer.Option(case_sensitive=False, help="`and` or `or`: pass `--threshold` under every method, or any."),
     ] = Combine.AND,
     unlike: Annotated[list[str] | None, typer.Option(metavar="IMAGE", help="A negative example. Repeatable.")] = None,
     crop: Annotated[

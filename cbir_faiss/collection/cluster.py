@@ -8,18 +8,26 @@ from concurrent.futures import Executor
 from cbir_faiss.errors import CbirError, MissingExtraError
 
 _WAIT_SECONDS = 60
+_LOCAL_SETTINGS = {
+    # Dask's own setting makes malloc hand every decode's buffers back, and fault them in again for the next.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 
 
 @contextlib.contextmanager
 def dask_executor(address: str, local_workers: int) -> Iterator[tuple[Executor, int]]:
     """An executor and its number of threads. The address `local` starts single-thread workers on loopback."""
     try:
+        import dask
         import distributed
     except ImportError as error:
         raise MissingExtraError("Indexing on a cluster", "cluster") from error
 
     with contextlib.ExitStack() as stack:
         if address == "local":
+            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
             cluster = distributed.LocalCluster(
                 n_workers=local_workers,
                 threads_per_worker=1,

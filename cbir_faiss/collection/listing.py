@@ -42,6 +42,8 @@ class Listing:
         """Reasons by relative path. The empty path is the root."""
         self.dangling: list[bytes] = []
         """Broken links, which may lead to an unplugged drive."""
+        self.mounts: list[bytes] = []
+        """Sub-folders on which another file system is mounted, outermost first."""
 
     def __iter__(self) -> Iterator[Entry]:
         raise NotImplementedError
@@ -60,6 +62,8 @@ class FolderListing(Listing):
                 visited.add((status.st_dev, status.st_ino))
                 if os.path.lexists(self.root + folder + _INDEX_MARK):
                     continue
+                if folder and os.path.ismount(self.root + folder[:-1]):
+                    self.mounts.append(folder[:-1])
                 subfolders: list[bytes] = []
                 yield from self._files_in(folder, subfolders)
                 folders.extend(sorted(subfolders))  # of two links to one folder, always the same one wins

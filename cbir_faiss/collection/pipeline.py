@@ -50,7 +50,7 @@ class Pipeline:
         try:
             while True:
                 self.progress(stage, done, total)
-                while len(running) < 3 * self.workers and (batch := next(batches, None)):
+                while len(running) < 4 * self.workers and (batch := next(batches, None)):
                     running.append((batch, self.executor.submit(job, [self.location(file) for file in batch])))
                 if not running:
                     return

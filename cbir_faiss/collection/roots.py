@@ -35,10 +35,16 @@ def add(catalog: Catalog, path: PathLike) -> list[int]:
         if around and was_excluded and _is_listed(catalog, around, location):
             return [span.root for span in catalog.spans(location)]
         require_folder(path)
-        root = _new_root(catalog, location)
-        if around:
-            _rehome(catalog, around, Span(root, b""))
+        make_root(catalog, location)
     return [span.root for span in catalog.spans(location)]
+
+
+def make_root(catalog: Catalog, location: bytes) -> None:
+    """The new root takes over what the one around it has there."""
+    around = catalog.enclosing(location)
+    root = _new_root(catalog, location)
+    if around:
+        _rehome(catalog, around, Span(root, b""))
 
 
 def _is_listed(catalog: Catalog, around: Span, location: bytes) -> bool:

@@ -26,6 +26,7 @@ class Survey:
     def __init__(self, catalog: Catalog, roots: Sequence[int], report: SyncReport, progress: Progress) -> None:
         self._catalog, self._report = catalog, report
         self.unchanged = 0
+        self.mounts: list[bytes] = []
         catalog.database.executescript(_TABLES)
         locations = catalog.roots()
         excluded = [row[0] for row in catalog.execute("SELECT location FROM excluded")]
@@ -39,6 +40,7 @@ class Survey:
                 listed += len(chunk)
                 progress("Listing", listed, None)
             self._compare(root, listing, listed - before)
+            self.mounts += [listing.root + path for path in listing.mounts]
 
     def _compare(self, root: int, listing: Listing, listed: int) -> None:
         execute, value = self._catalog.execute, self._catalog.value

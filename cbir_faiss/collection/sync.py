@@ -11,6 +11,7 @@ from cbir_faiss.collection.locations import shown
 from cbir_faiss.collection.moves import follow_moves
 from cbir_faiss.collection.pipeline import File, Pipeline
 from cbir_faiss.collection.report import Progress, SyncReport
+from cbir_faiss.collection.roots import make_root
 from cbir_faiss.collection.survey import Survey
 from cbir_faiss.collection.writer import Writer
 from cbir_faiss.errors import CbirError
@@ -46,6 +47,8 @@ class Sync:
             report.stopped_early = True
             report.warn("The run stopped early, because no files were coming through. Run it again to go on.")
         report.failures = self._catalog.failures(roots)
+        for mount in survey.mounts:  # unplugged, it would look like an emptied sub-folder; a root goes offline
+            make_root(self._catalog, mount)
         report.skipped = sum(failure.kind in _SKIPPED for failure in report.failures)
         report.failed = len(report.failures) - report.skipped
         return report

@@ -20,6 +20,7 @@ _COLORS = [
     "#e31a1c",
     "#17becf",
 ]
+WIDTH, HEIGHT = 660, 332
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 436, 30, 290
 
 
@@ -56,7 +57,7 @@ def line_plot(title: str, x: Axis, y: Axis, lines: Mapping[str, Sequence[tuple[f
             f'<path d="M{_RIGHT + 12} {row}h16" {stroke}/><text x="{_RIGHT + 34}" y="{row + 4}">{escape(name)}</text>'
         )
     return (
-        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 660 332" width="660" height="332" '
-        'font-family="sans-serif" font-size="12" fill="#222"><rect width="660" height="332" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" width="{WIDTH}" height="{HEIGHT}" '
+        f'font-family="sans-serif" font-size="12" fill="#222"><rect width="{WIDTH}" height="{HEIGHT}" '
         f'fill="#fff"/>{"".join(parts)}</svg>'
     )

@@ -7,6 +7,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 from PIL import Image
 
+from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.images import MAX_SIDE
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -15,6 +18,8 @@ class ImageContext:
     """A working image as methods see it."""
 
     def __init__(self, image: Image.Image) -> None:
+        if image.mode != "RGB" or max(image.size) > MAX_SIDE:  # kernels size their sums for a working image
+            raise InvalidInputError("That is not a working image. Give `Image.fromarray(load_image(...))`.")
         self.image = image
         """The working image, in mode RGB."""
         self.area = image.width * image.height
