@@ -1,5 +1,6 @@
 """An ImageIndex of a million rows: the cost of opening and searching it, in the library and as a whole process."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import time
 
 import faiss
 import numpy as np
+import psutil
 from common import CACHE, CBIR, photos, seconds, side_by_side
 from corpus import SIZE, corpus
 
@@ -40,10 +42,12 @@ def cold_searches(queries: list[np.ndarray]) -> float:
     for query in queries:
         with cbir.ImageIndex.open(DIRECTORY) as index, path.open("rb") as file:
             vectors = index.vectors(DEFAULT_METHOD)
+            gc.collect()  # pages that an earlier map still holds cannot be dropped
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            started = time.perf_counter()
+            read, started = psutil.Process().io_counters().read_bytes, time.perf_counter()
             vectors.search(query)
             timings.append(time.perf_counter() - started)
+            assert psutil.Process().io_counters().read_bytes > read, "the page cache was not cold"
             del vectors
     return float(np.median(timings))
 
