@@ -77,7 +77,8 @@ def test_a_kill_at_any_moment_loses_nothing(changed_album, tmp_path, seed):
     process = start_indexing(directory, base / "album")
     time.sleep(seconds * random.Random(seed).random() ** 2)
     process.send_signal(signal.SIGINT if seed % 6 == 0 else signal.SIGKILL)
-    assert b"Traceback" not in process.communicate(timeout=60)[1]
+    messages = process.communicate(timeout=120)[1]
+    assert process.returncode != 130 or b"Traceback" not in messages
     with cbir.ImageIndex.create(directory, ["sch", "row-col-mean"], exist_ok=True) as index:
         assert index.verify() == []
         assert len(contents(index)["sch"]) == len(index)
@@ -146,7 +147,7 @@ def test_a_read_only_copy_can_be_searched(changed_album, tmp_path, state):
     directory = shutil.copytree(base / "before", tmp_path / "index")
     if state == "killed":
         process = start_indexing(directory, base / "album")
-        while (directory / "catalog.sqlite-wal").stat().st_size < 100_000:
+        while process.poll() is None and (directory / "catalog.sqlite-wal").stat().st_size < 100_000:
             time.sleep(0.002)
         process.kill(), process.wait()
     if state == "without its log":

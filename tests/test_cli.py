@@ -2,8 +2,10 @@ import csv
 import json
 import os
 import pty
+import select
 import subprocess
 import sys
+import termios
 
 import faiss
 import numpy as np
@@ -135,6 +137,23 @@ def test_a_terminal_gets_a_progress_bar(album):
     )
     shown = os.read(reader, 2**16).decode()
     assert all(text in shown for text in ("Describing", "10/10", "left"))
+
+
+@pytest.mark.parametrize(
+    ("answer", "size", "pictures"), [(b"62;4c", (24, 80), True), (b"62c", (24, 80), False), (b"62;4c", (0, 0), False)]
+)
+def test_terminals_that_can_show_pictures_get_them(photos, album, answer, size, pictures):
+    ours, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, size)
+    process = subprocess.Popen(
+        [*CBIR, "search", album / "0001.png", "-i", photos.path], stdin=terminal, stdout=terminal
+    )
+    shown = b""
+    while (ready := select.select([ours], [], [], 0.01)[0]) or process.poll() is None:
+        shown += (new := os.read(ours, 2**16) if ready else b"")
+        if b"\x1b[c" in new:  # "what can you do?"; 4 stands for Sixel
+            os.write(ours, b"\x1b[?" + answer)
+    assert (process.returncode, b"\x1bP" in shown, b"Distance" in shown) == (0, pictures, True)
 
 
 def test_help_imports_nothing_heavy():

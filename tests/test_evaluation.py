@@ -87,6 +87,12 @@ def test_tables_as_spreadsheets_save_them(labelled, tmp_path, kind):
     assert (result["queries"], result["map"]) == (24, pytest.approx(expected["map"]))
 
 
+@pytest.mark.parametrize("label", ["Ruë Lârö-Doçdüvä", "挎姐睹凹", "Gore 👩‍💻 ✅"])
+def test_short_utf_8_tables_keep_their_labels(labelled, tmp_path, label):
+    (tmp_path / "labels.csv").write_bytes(f"0000.png,{label}\n0001.png,{label}\n".encode())
+    assert list(cbir.evaluate(labelled[0] / "flat", "sch", labels=tmp_path / "labels.csv")["sch"]["classes"]) == [label]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

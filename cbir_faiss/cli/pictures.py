@@ -2,6 +2,8 @@
 
 import io
 import logging
+import os
+import sys
 from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -26,6 +28,8 @@ def contact_sheet(thumbnails: Sequence[bytes | None]) -> Image.Image:
 
 def show(thumbnails: Sequence[bytes | None], *, always: bool) -> None:
     """With `always`, other terminals get coloured blocks."""
+    if sys.stdout.isatty() and not all(os.get_terminal_size()):  # the library would divide by it
+        return
     logging.getLogger("textual_image").setLevel(logging.CRITICAL)
     from textual_image import renderable  # importing it asks the terminal what it can do
 

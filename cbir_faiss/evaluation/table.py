@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.images.formats import PICTURE_SUFFIXES
@@ -123,7 +123,7 @@ def _rows(path: Path, files: _Files) -> list[tuple[int, list[str]]]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InvalidInputError(f"{path} is past the limit of {MAX_BYTES // 2**20} MB. Give a smaller table.")
-        text = str(charset_normalizer.from_path(path).best() or "")
+        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
         def files_found(delimiter: str) -> int:
             sample = csv.reader(

@@ -10,7 +10,7 @@ from cbir_faiss.evaluation.plots import HEIGHT, WIDTH, Axis, line_plot
 
 # Recall is spaced by the logarithm of its misses, where the differences are.
 RECALL = Axis("recall@10", {-math.log10(1 - recall): f"{recall:g}" for recall in (0.5, 0.9, 0.99, 0.999, 0.9999)})
-SPEED = Axis("queries per second", {power: f"{10**power:,}" for power in (2, 3, 4, 5)})
+SPEED = Axis("queries per second", {2: "100", 3: "1k", 4: "10k", 5: "100k"})
 
 if __name__ == "__main__":
     plots = defaultdict(lambda: defaultdict(list))
