@@ -31,7 +31,7 @@ def test_index_search_and_manage(album, tmp_path):
     done = cbir("index", album, "-m", "remsf", "-m", "sch", "--param", "sch.levels=8,2,2", "--json")
     assert json.loads(done.stdout).items() >= {"added": 10, "updated": 0, "moved": 0, "removed": 0, "failed": 1}.items()
     assert f"Cannot read {album}/cut.jpg: the file is cut short" in done.stderr
-    assert cbir("index", "-m", "histogram").stdout.startswith("10 unchanged, 10 completed, 1 failed in ")
+    assert cbir("index", "-m", "histogram").stdout.startswith("10 unchanged, 1 failed, 10 completed in ")
 
     hits = cbir_json("search", album / "0001.png", "-k", 3)
     assert [hit["rank"] for hit in hits] == [1, 2, 3]
