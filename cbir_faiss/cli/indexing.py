@@ -100,14 +100,16 @@ def update(
 
 
 def _explain(report: "SyncReport") -> None:
+    from cbir_faiss.collection.catalog import FAILED_KINDS, SKIPPED_KINDS
+
     for warning in report.warnings:
         say(warning)
-    failed = [failure for failure in report.failures if failure.kind in ("failed", "denied")]
+    failed = [failure for failure in report.failures if failure.kind in FAILED_KINDS]
     for failure in failed[:_NAMED]:
         say(f"Cannot read {failure.path}: {failure.reason}")
     if len(failed) > _NAMED:
         say(f"… and {len(failed) - _NAMED:,} more; `cbir failures` lists them.")
-    skipped = [failure.reason for failure in report.failures if failure.kind not in ("failed", "denied")]
+    skipped = [failure.reason for failure in report.failures if failure.kind in SKIPPED_KINDS]
     for reason in sorted(set(skipped)):
         say(f"Skipped {counted(skipped.count(reason), 'file')}: {reason}")
     for failure in report.postponed[:_NAMED]:

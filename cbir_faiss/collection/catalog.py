@@ -44,6 +44,9 @@ CREATE TRIGGER count_added AFTER INSERT ON files BEGIN UPDATE totals SET images 
 CREATE TRIGGER count_removed AFTER DELETE ON files BEGIN UPDATE totals SET images = images - 1; END;
 """
 
+FAILED_KINDS = ("failed", "denied")
+SKIPPED_KINDS = ("unsupported", "needs-extra")
+
 _PHOTOS = (
     "SELECT files.id, location, path, size, width, height, hash, stamp FROM files CROSS JOIN roots ON roots.id = root "
 )
@@ -70,7 +73,7 @@ class Failure(NamedTuple):
 
     path: str
     kind: str
-    """`failed` or `denied`; or, for skipped files, `unsupported` or `needs-extra`."""
+    """One of `FAILED_KINDS` or `SKIPPED_KINDS`."""
     reason: str
 
 
@@ -112,6 +115,9 @@ class Catalog:
 
     def roots(self) -> dict[int, bytes]:
         return dict(self.execute("SELECT id, location FROM roots ORDER BY location"))
+
+    def excluded(self) -> list[bytes]:
+        return [row[0] for row in self.execute("SELECT location FROM excluded")]
 
     def enclosing(self, location: bytes) -> Span | None:
         """`location` within the innermost root that holds it, or is it."""

@@ -31,9 +31,8 @@ def add(catalog: Catalog, path: PathLike) -> list[int]:
     location = catalog.known_spelling(path) or next(spellings(path))
     was_excluded = catalog.execute("DELETE FROM excluded WHERE location = ?", (location,)).rowcount
     around = catalog.enclosing(location)
-    if not (around and not around.path):
-        if around and was_excluded and _is_listed(catalog, around, location):
-            return [span.root for span in catalog.spans(location)]
+    is_root = around and not around.path
+    if not (is_root or (around and was_excluded and _is_listed(catalog, around, location))):
         require_folder(path)
         make_root(catalog, location)
     return [span.root for span in catalog.spans(location)]
@@ -51,9 +50,8 @@ def _is_listed(catalog: Catalog, around: Span, location: bytes) -> bool:
     """Whether the root around `location` reaches it."""
     top = catalog.roots()[around.root]
     folders = around.path.split(b"/")[: None if os.path.isdir(location) else -1]
-    excluded = (row[0] for row in catalog.execute("SELECT location FROM excluded").fetchall())
     return not any(map(is_passed_over, folders)) and not any(
-        other.startswith(top) and location.startswith(other + b"/") for other in excluded
+        other.startswith(top) and location.startswith(other + b"/") for other in catalog.excluded()
     )
 
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 from typing import Any
 
+from cbir_faiss.collection.catalog import FAILED_KINDS, SKIPPED_KINDS
 from cbir_faiss.collection.database import FORMAT_VERSION
 from cbir_faiss.collection.locations import shown
 from cbir_faiss.collection.reader import Snapshot
@@ -22,11 +23,11 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
         "path": str(snapshot.directory),
         "format": FORMAT_VERSION,
         "images": catalog.image_count(),
-        "failed": kinds.get("failed", 0) + kinds.get("denied", 0),
-        "skipped": kinds.get("unsupported", 0) + kinds.get("needs-extra", 0),
+        "failed": sum(kinds.get(kind, 0) for kind in FAILED_KINDS),
+        "skipped": sum(kinds.get(kind, 0) for kind in SKIPPED_KINDS),
         "bytes": size,
         "roots": [shown(root) for root in catalog.roots().values()],
-        "excluded": [shown(row[0]) for row in catalog.execute("SELECT location FROM excluded")],
+        "excluded": [shown(location) for location in catalog.excluded()],
         "methods": list(snapshot.methods),
         "default_method": snapshot.default_method,
         "details": {name: _details(snapshot, name) for name in snapshot.methods},

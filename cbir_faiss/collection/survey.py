@@ -25,11 +25,10 @@ class Survey:
 
     def __init__(self, catalog: Catalog, roots: Sequence[int], report: SyncReport, progress: Progress) -> None:
         self._catalog, self._report = catalog, report
-        self.unchanged = 0
         self.mounts: list[bytes] = []
         catalog.database.executescript(_TABLES)
         locations = catalog.roots()
-        excluded = [row[0] for row in catalog.execute("SELECT location FROM excluded")]
+        excluded = catalog.excluded()
         listed = 0
         for root in roots:
             kind = ObjectListing if is_url(locations[root]) else FolderListing
@@ -50,7 +49,7 @@ class Survey:
             "WHERE root = ? AND (files.stamp IS NOT seen.stamp OR files.size != seen.size)",
             (root,),
         ).rowcount
-        self.unchanged += listed - differing
+        self._report.unchanged += listed - differing
         present = listed - differing + value("SELECT count(id) FROM pending WHERE root = ?", (root,))
         missing = value("SELECT count(*) FROM files WHERE root = ?", (root,)) - present
         if missing and not present and not self._holds_pictures(root):

@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
+from cbir_faiss.collection.catalog import SKIPPED_KINDS
 from cbir_faiss.collection.jobs import POSTPONED, Batch, Read, Unread, describing
 from cbir_faiss.collection.locations import shown
 from cbir_faiss.collection.moves import follow_moves
@@ -17,8 +18,6 @@ from cbir_faiss.collection.writer import Writer
 from cbir_faiss.errors import CbirError
 from cbir_faiss.methods import Method
 
-_SKIPPED = ("unsupported", "needs-extra")
-
 
 class Sync:
     def __init__(self, writer: Writer, executor: Executor, workers: int, progress: Progress) -> None:
@@ -29,7 +28,6 @@ class Sync:
     def run(self, roots: Sequence[int]) -> SyncReport:
         report = self._report
         survey = Survey(self._catalog, roots, report, self._pipeline.progress)
-        report.unchanged = survey.unchanged
         follow_moves(self._writer, survey, self._pipeline, report)
         pending, total = survey.files("SELECT * FROM pending")
         # Gaps are found first, so that a method that fails on a new file does not get it twice in one run.
@@ -49,7 +47,7 @@ class Sync:
         report.failures = self._catalog.failures(roots)
         for mount in survey.mounts:  # unplugged, it would look like an emptied sub-folder; a root goes offline
             make_root(self._catalog, mount)
-        report.skipped = sum(failure.kind in _SKIPPED for failure in report.failures)
+        report.skipped = sum(failure.kind in SKIPPED_KINDS for failure in report.failures)
         report.failed = len(report.failures) - report.skipped
         return report
 

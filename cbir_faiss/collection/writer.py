@@ -90,10 +90,9 @@ class Writer:
     def _file(self, stored: StoredMethod, extension: str, row_bytes: int) -> IO[bytes]:
         path = stored.file(self.directory, extension)
         if path not in self._files:
-            (
-                stored.descriptors(self.directory),
-                stored.ids(self.directory),
-            )  # never pad a damaged file with zeros
+            # Mapping refuses a file that is cut short, which `truncate` would pad with zeros.
+            stored.descriptors(self.directory)
+            stored.ids(self.directory)
             self._files[path] = path.open("ab")
             self._files[path].truncate(stored.row_count * row_bytes)  # drop what a killed run left
             sync_directory(self.directory)

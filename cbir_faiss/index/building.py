@@ -34,7 +34,7 @@ def brought_up_to_date(
 
 def _trained(metric: Metric, rows: Rows, factory: Any) -> Shortlist:
     live_rows = np.flatnonzero(rows.live)
-    if factory is None and metric.map_rows(rows.matrix[:1]).shape[1] > FLAT_DIMS:
+    if factory is None and metric.embedded_dim(rows.matrix.shape[1]) > FLAT_DIMS:
         return CodedShortlist.train(metric, rows.matrix, live_rows)
     flat = f"IVF{list_count(len(live_rows))},Flat"
     return FactoryShortlist.train(metric, rows.matrix, live_rows, flat if factory is None else factory)

@@ -27,7 +27,7 @@ def plain_factory(rows: int, width: int) -> str:
 def export(path: str | os.PathLike[str], metric: Metric, rows: Rows, factory: str, recall: float) -> dict[str, Any]:
     """Returns what a program needs to know to search the file."""
     live_rows = np.flatnonzero(rows.live)
-    width = metric.map_rows(rows.matrix[:0]).shape[1]
+    width = metric.embedded_dim(rows.matrix.shape[1])
     searches: dict[int, dict[str, Any]] = {}
     if len(live_rows):
         shortlist = FactoryShortlist.train(metric, rows.matrix, live_rows, factory)

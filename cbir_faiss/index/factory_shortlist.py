@@ -59,7 +59,7 @@ class FactoryShortlist(Shortlist):
     @classmethod
     def train(cls, metric: Metric, matrix: np.ndarray, live_rows: np.ndarray, factory: Any) -> "FactoryShortlist":
         if isinstance(factory, str):
-            index, name = empty_index(factory, metric.map_rows(matrix[:1]).shape[1]), factory
+            index, name = empty_index(factory, metric.embedded_dim(matrix.shape[1])), factory
         else:
             index, name = factory, type(factory).__name__
             index.reset()

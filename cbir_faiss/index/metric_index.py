@@ -51,7 +51,7 @@ class MetricIndex:
         if factory is not None:
             from cbir_faiss.index.factory_shortlist import empty_index
 
-            empty_index(factory, self.metric.map_rows(self._rows.matrix).shape[1])
+            empty_index(factory, self.metric.embedded_dim(dim))
 
     @classmethod
     def over(
@@ -249,7 +249,7 @@ class MetricIndex:
         from cbir_faiss.index.exporting import export, plain_factory
 
         with self._lock:
-            width = self.metric.map_rows(self._rows.matrix[:0]).shape[1]
+            width = self.metric.embedded_dim(self.dim)
             chosen = factory or ("Flat" if len(self) < EXACT_BELOW else plain_factory(len(self), width))
             return export(path, self.metric, self._rows, chosen, self.recall)
 

@@ -32,6 +32,10 @@ class Metric(ABC):
         """The embedding of checked queries."""
         return self.map_rows(matrix)
 
+    def embedded_dim(self, dim: int) -> int:
+        """The width of the embedding of descriptors of length `dim`."""
+        return self.map_rows(read_only(np.empty((0, dim), np.float32))).shape[1]
+
     def distances(self, query: ArrayLike, descriptors: ArrayLike) -> np.ndarray:
         """Exact distances from one descriptor to each row of `descriptors`."""
         matrix = self.checked(descriptors)

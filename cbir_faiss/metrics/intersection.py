@@ -44,7 +44,7 @@ class Intersection(Metric):
     """Embedded by three Fourier features per bin.
 
     With u = ln a − ln b, min(a, b) = √(ab)·exp(−|u|/2). The features' dot product is
-    √(ab)·(0.2 + 0.8·cos 0.55u), which needs a third of the shortlist that the bare square root does.
+    √(ab)·(0.2 + 0.8·cos 0.55u), which needs about half the shortlist that the bare square root does.
     """
 
     name = "intersection"
