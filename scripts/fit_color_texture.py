@@ -19,16 +19,7 @@ from cbir_faiss.methods.color_texture import features, patches, pyramid
 
 WORDS = 64
 # Left out, so that the projection has seen none of WANG's subjects.
-WANG_SUBJECTS = {
-    "art_dino",
-    "eat_feasts",
-    "obj_bus",
-    "pl_flower",
-    "sc_mountain",
-    "sc_waves",
-    "wl_elephant",
-    "wl_horse",
-}
+WANG_SUBJECTS = {"art_dino", "eat_feasts", "obj_bus", "pl_flower", "sc_mountain", "sc_waves", "wl_elephant", "wl_horse"}
 # How much each patch statistic counts in the choice of a word, after scaling to unit spread.
 EMPHASIS = [1.5, 1.7, 1.7, 0.8, 0.8, 0.8, 1, 1, 0.7, 0.7, 0.5, 0.5, 0.6, 0.5]
 
@@ -72,10 +63,7 @@ def score_unseen(paths: list[Path], constants: color_texture.Constants) -> None:
     contexts = [cbir.ImageContext(read_picture(path).image) for path in paths]
     classes = np.array([path.parent.name for path in paths])
     ours = np.array([color_texture.descriptor(pyramid.reduced(context), constants) for context in contexts])
-    for name, rows in {
-        "color-texture": ours,
-        "remsf": cbir.get_method("remsf").describe_batch(contexts),
-    }.items():
+    for name, rows in {"color-texture": ours, "remsf": cbir.get_method("remsf").describe_batch(contexts)}.items():
         nearest = cbir.MetricIndex.over(cbir.get_method(name).metric, rows).search(rows, 11)[1][:, 1:]
         print(f"{name}: P@10 {(classes[nearest] == classes[:, None]).mean():.3f} on {len(paths)} unseen photos")
 

@@ -37,9 +37,7 @@ def sidebar(visit: Visit) -> None:
             **bound("expand", search.expand),
         )
         st.toggle(
-            "Exact search",
-            help="Compares every image, without FAISS's shortlist.",
-            **bound("exact", search.exact),
+            "Exact search", help="Compares every image, without FAISS's shortlist.", **bound("exact", search.exact)
         )
     _folder_filter(visit)
 
@@ -47,8 +45,7 @@ def sidebar(visit: Visit) -> None:
 def _methods(visit: Visit) -> None:
     def choose(names: list[str]) -> None:
         change(
-            method=tuple(names),
-            weight=tuple(visit.weights.get(name, 1.0) for name in names) if len(names) > 1 else (),
+            method=tuple(names), weight=tuple(visit.weights.get(name, 1.0) for name in names) if len(names) > 1 else ()
         )
 
     def weigh(name: str, weight: float) -> None:
@@ -56,9 +53,7 @@ def _methods(visit: Visit) -> None:
 
     first, *others = visit.weights
     st.selectbox(
-        "Method",
-        visit.methods,
-        **bound("first", first, lambda name: choose([name, *(o for o in others if o != name)])),
+        "Method", visit.methods, **bound("first", first, lambda name: choose([name, *(o for o in others if o != name)]))
     )
     st.caption(plain(visit.photos.method(first).summary))
     st.multiselect(
@@ -93,9 +88,5 @@ def _folder_filter(visit: Visit) -> None:
         index=None,
         format_func=lambda folder: folder.removeprefix(above),
         placeholder="All folders",
-        **bound(
-            "folder",
-            visit.under if visit.under in folders else None,
-            lambda folder: change(under=folder or ""),
-        ),
+        **bound("folder", visit.under if visit.under in folders else None, lambda folder: change(under=folder or "")),
     )

@@ -55,8 +55,5 @@ def _dialog(visit: Visit, photo: Photo, methods: list[str]) -> None:
                 colors.from_example(visit, photo)
                 st.rerun()
             st.link_button(
-                "Download",
-                photo_url(visit.label, photo, "original"),
-                icon=":material/download:",
-                disabled=not online,
+                "Download", photo_url(visit.label, photo, "original"), icon=":material/download:", disabled=not online
             )

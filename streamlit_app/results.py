@@ -63,9 +63,7 @@ def show(visit: Visit) -> None:
     bar = st.container(horizontal=True, vertical_alignment="center")
     with bar:
         to_view = bound(
-            "layout",
-            "Compare" if comparing else "Results",
-            lambda new: change(view="compare" * (new == "Compare")),
+            "layout", "Compare" if comparing else "Results", lambda new: change(view="compare" * (new == "Compare"))
         )
         st.segmented_control("View", ["Results", "Compare"], required=True, label_visibility="collapsed", **to_view)
         examples.crop_button(visit)
@@ -97,10 +95,5 @@ def _compare(visit: Visit) -> None:
                 st.markdown(f"**{widgets.plain(name)}**")
                 st.caption(f"{widgets.plain(visit.photos.method(name).summary)}  \n{line}")
             widgets.grid(
-                f"compare_{name}",
-                widgets.hit_tiles(visit.label, hits[:MAX_RESULTS]),
-                "open",
-                _FEEDBACK,
-                "small",
-                name,
+                f"compare_{name}", widgets.hit_tiles(visit.label, hits[:MAX_RESULTS]), "open", _FEEDBACK, "small", name
             )

@@ -32,9 +32,7 @@ def show(visit: Visit, photo: Photo, methods: list[str]) -> None:
             with st.container(height=240, border=False, horizontal_alignment="center"):
                 picture = explanation.quantized[side]
                 st.image(
-                    picture,
-                    width=max(1, min(420, 235 * picture.shape[1] // picture.shape[0])),
-                    output_format="PNG",
+                    picture, width=max(1, min(420, 235 * picture.shape[1] // picture.shape[0])), output_format="PNG"
                 )
             st.html(_histogram(explanation, side))
     st.markdown("**The colours that set them apart most**")
@@ -60,12 +58,7 @@ def _histogram(explanation: Explanation, side: int) -> str:
 
 def _table(explanation: Explanation) -> str:
     spreads = explanation.spreads
-    heads = [
-        "Colour",
-        "Share: example → match",
-        *([] if spreads is None else [explanation.spread_name or ""]),
-        "Adds",
-    ]
+    heads = ["Colour", "Share: example → match", *([] if spreads is None else [explanation.spread_name or ""]), "Adds"]
     rows = ["".join(f"<th>{html.escape(head)}</th>" for head in heads)]
     for number, color in enumerate(explanation.colors[:_LISTED]):
         adds = explanation.contributions[number]

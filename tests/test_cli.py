@@ -43,11 +43,7 @@ def test_index_search_and_manage(album, tmp_path):
         assert cbir_json("search", "-", "-m", "sch:2", "-m", "remsf", stdin=file)[0]["path"] == str(album / "0001.png")
 
     info = cbir_json("info")
-    assert (info["images"], info["methods"], info["details"]["sch"]["dim"]) == (
-        10,
-        ["remsf", "sch", "histogram"],
-        64,
-    )
+    assert (info["images"], info["methods"], info["details"]["sch"]["dim"]) == (10, ["remsf", "sch", "histogram"], 64)
     assert [(one["name"], one["images"]) for one in cbir_json("list")] == [("default", 10)]
     assert cbir_json("failures") == [{"path": f"{album}/cut.jpg", "kind": "failed", "reason": "the file is cut short"}]
     assert cbir_json("rebuild", "--factory", "HNSW8", "--recall", 0.9)["sch"]["faiss"] == "HNSW8"

@@ -33,22 +33,12 @@ def test_every_kind_of_query_gives_the_same_pixels(tmp_path):
     path.write_bytes(encoded(image))
     expected = np.asarray(image.resize((384, 230), Image.Resampling.BOX))
     with path.open("rb") as file:
-        for query in (
-            path,
-            str(path),
-            path.read_bytes(),
-            file,
-            file,
-            image,
-            Image.open(path),
-            np.asarray(image),
-        ):
+        for query in (path, str(path), path.read_bytes(), file, file, image, Image.open(path), np.asarray(image)):
             assert np.array_equal(cbir.load_image(query), expected)
 
 
 @pytest.mark.parametrize(
-    ("size", "shape"),
-    [((10, 5), (5, 10)), ((385, 385), (384, 384)), ((2, 4000), (384, 1)), ((1000, 333), (128, 384))],
+    ("size", "shape"), [((10, 5), (5, 10)), ((385, 385), (384, 384)), ((2, 4000), (384, 1)), ((1000, 333), (128, 384))]
 )
 def test_working_size(size, shape):
     assert cbir.load_image(encoded(picture(0, size), "JPEG")).shape == (*shape, 3)
@@ -94,11 +84,7 @@ def test_a_crop_comes_before_shrinking():
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
 @pytest.mark.parametrize(
     "metadata",
-    [
-        {"exif": b"Exif\0\0garbage"},
-        {"exif": b"Exif\0\0II*\0\xff\xff\xff\x7f"},
-        {"icc_profile": b"broken" * 40},
-    ],
+    [{"exif": b"Exif\0\0garbage"}, {"exif": b"Exif\0\0II*\0\xff\xff\xff\x7f"}, {"icc_profile": b"broken" * 40}],
 )
 @pytest.mark.filterwarnings("ignore:.*EXIF")
 def test_broken_metadata_does_not_lose_the_photo(format, metadata):
@@ -128,21 +114,14 @@ def test_colors_under_transparency_stay_hidden(format):
 
 class TestJpegEnds:
     kinds = pytest.mark.parametrize(
-        "options",
-        [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"optimize": True, "subsampling": 0}],
+        "options", [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"optimize": True, "subsampling": 0}]
     )
 
     @kinds
     def test_a_missing_end_marker_or_trailing_bytes_change_nothing(self, options):
         for seed in range(15):
             whole = encoded(grainy(seed) if seed % 2 else picture(seed, (900, 700)), "JPEG", **options)
-            for data in (
-                whole[:-2],
-                whole[:-1],
-                whole + bytes(100),
-                whole + b"\xff\xd8 trailer",
-                whole + whole,
-            ):
+            for data in (whole[:-2], whole[:-1], whole + bytes(100), whole + b"\xff\xd8 trailer", whole + whole):
                 assert np.array_equal(cbir.load_image(data), cbir.load_image(whole))
 
     @kinds

@@ -62,11 +62,7 @@ class TestAgainstTheLiteralVersion:
         def check(pixels):
             original = cbir.describe(pixels, name)
             turned = original[[1, 0, 3, 2, 5, 4]] if name.startswith("row-col") else original
-            for moved, expected in [
-                (pixels[::-1], original),
-                (pixels[:, ::-1], original),
-                (np.rot90(pixels), turned),
-            ]:
+            for moved, expected in [(pixels[::-1], original), (pixels[:, ::-1], original), (np.rot90(pixels), turned)]:
                 np.testing.assert_allclose(cbir.describe(moved, name), expected, rtol=1e-5, atol=1e-8)
 
         check()
@@ -121,10 +117,7 @@ class TestLimAndLuFigure1:
 
     @pytest.mark.parametrize(
         ("name", "spreads", "expected"),
-        [
-            ("sch", (63.08 / 256, 107.46 / 256), [4.44, 3.99, 2.91]),
-            ("geostat", (1.52, 4.43), [2.86, 3.68, 6.28]),
-        ],
+        [("sch", (63.08 / 256, 107.46 / 256), [4.44, 3.99, 2.91]), ("geostat", (1.52, 4.43), [2.86, 3.68, 6.28])],
     )
     def test_distances_to_images_b_c_and_d(self, name, spreads, expected):
         rows = np.tile(cbir.describe(self.red_square, name), (3, 1))

@@ -218,16 +218,7 @@ def test_any_dimension_and_scale(dim, scale):
 
 @pytest.mark.parametrize(
     "factory",
-    [
-        "Flat",
-        "HNSW32",
-        "IVF64,SQ8",
-        "PCA32,IVF32,PQ16x4",
-        "IDMap,HNSW16",
-        "IVF32,PQ32x4fs,RFlat",
-        "SQ4",
-        "LSHrt",
-    ],
+    ["Flat", "HNSW32", "IVF64,SQ8", "PCA32,IVF32,PQ16x4", "IDMap,HNSW16", "IVF32,PQ32x4fs,RFlat", "SQ4", "LSHrt"],
 )
 def test_factory_strings(factory, tmp_path):
     index = filled(histograms(4000), CHI_SQUARE, factory)

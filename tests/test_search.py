@@ -36,12 +36,7 @@ def test_the_own_file_is_left_out_and_copies_tie_by_path(photos, album, tmp_path
         photos.refresh()
     (tmp_path / "alias").symlink_to(album)
     monkeypatch.chdir(album / "trip")
-    for query in (
-        album / "0001.png",
-        "../0001.png",
-        tmp_path / "alias/0001.png",
-        photos.photo(album / "0001.png"),
-    ):
+    for query in (album / "0001.png", "../0001.png", tmp_path / "alias/0001.png", photos.photo(album / "0001.png")):
         assert names(photos.search(query, k=2)) == ["q.png", "r.png"]
     data = (album / "0001.png").read_bytes()
     for query in (data, io.BytesIO(data), picture(1), np.asarray(picture(1))):

@@ -17,8 +17,7 @@ def evaluate(
     ] = None,
     param: options.Parameters = None,
     labels: Annotated[
-        str | None,
-        typer.Option("--labels", "--pairs", metavar="CSV", help="Rows of file,label or of query,relevant."),
+        str | None, typer.Option("--labels", "--pairs", metavar="CSV", help="Rows of file,label or of query,relevant.")
     ] = None,
     expand: options.Expand = False,
     feedback: Annotated[
@@ -54,13 +53,7 @@ def evaluate(
     if json:
         print_json(result)
         return
-    measures = [
-        ("precision", "1"),
-        ("precision", "10"),
-        ("precision", "20"),
-        ("recall", "20"),
-        ("recall", "100"),
-    ]
+    measures = [("precision", "1"), ("precision", "10"), ("precision", "20"), ("recall", "20"), ("recall", "100")]
     header, *rows = summary_rows(result, measures)
     print_table(header, rows)
     if thresholds:

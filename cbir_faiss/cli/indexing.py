@@ -24,8 +24,7 @@ def index(
         ),
     ] = None,
     method: Annotated[
-        list[str] | None,
-        options.method_option("A method to build, or to add to those the index has. Repeatable."),
+        list[str] | None, options.method_option("A method to build, or to add to those the index has. Repeatable.")
     ] = None,
     param: options.Parameters = None,
     redo: Annotated[
@@ -40,8 +39,7 @@ def index(
     scheduler: Annotated[
         str | None,
         typer.Option(
-            metavar="ADDRESS",
-            help="Read and describe on this Dask cluster. `local` starts one, with `--jobs` workers.",
+            metavar="ADDRESS", help="Read and describe on this Dask cluster. `local` starts one, with `--jobs` workers."
         ),
     ] = None,
     index: options.Index = "default",

@@ -77,12 +77,10 @@ def verify(index: options.Index = "default", json: options.Json = False) -> None
 def rebuild(
     method: Annotated[list[str] | None, options.method_option("Only this method. Repeatable.")] = None,
     factory: Annotated[
-        str | None,
-        typer.Option(metavar="STRING", help="A FAISS factory string, or `auto`. It is remembered."),
+        str | None, typer.Option(metavar="STRING", help="A FAISS factory string, or `auto`. It is remembered.")
     ] = None,
     recall: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, help="The recall to calibrate for, at first 0.99. It is remembered."),
+        float | None, typer.Option(min=0, max=1, help="The recall to calibrate for, at first 0.99. It is remembered.")
     ] = None,
     index: options.Index = "default",
     json: options.Json = False,

@@ -27,13 +27,11 @@ def search(
         options.method_option("A method. Repeat it to fuse several, each with an optional weight.", "NAME[:WEIGHT]"),
     ] = None,
     k: Annotated[
-        int | None,
-        typer.Option("-k", min=1, help="How many results. By default 10, or all within `--threshold`."),
+        int | None, typer.Option("-k", min=1, help="How many results. By default 10, or all within `--threshold`.")
     ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Compare every image, without a FAISS shortlist.")] = False,
     threshold: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, help="Return all nearer than this share of the largest distance."),
+        float | None, typer.Option(min=0, max=1, help="Return all nearer than this share of the largest distance.")
     ] = None,
     combine: Annotated[
         Combine,
@@ -48,8 +46,7 @@ def search(
     color: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="COLOR[:SHARE]",
-            help="Search by palette: a CSS name or hex, and a percentage. Repeatable.",
+            metavar="COLOR[:SHARE]", help="Search by palette: a CSS name or hex, and a percentage. Repeatable."
         ),
     ] = None,
     pictures: Annotated[
@@ -107,12 +104,7 @@ def _print_hits(hits: list["Hit"]) -> None:
     print_table(
         ["Rank", "Distance", *(f"{name} (share)" for name in fused), "Path"],
         (
-            [
-                rank,
-                hit.distance,
-                *(f"{hit.distances[name]:.4f} ({hit.shares[name]:.0%})" for name in fused),
-                hit.path,
-            ]
+            [rank, hit.distance, *(f"{hit.distances[name]:.4f} ({hit.shares[name]:.0%})" for name in fused), hit.path]
             for rank, hit in enumerate(hits, 1)
         ),
     )

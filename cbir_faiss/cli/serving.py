@@ -9,8 +9,7 @@ from cbir_faiss.cli.output import progress_display, say
 
 Port = Annotated[int | None, typer.Option(min=0, max=65535, help="By default 8501, or the next free one.")]
 Host = Annotated[
-    str,
-    typer.Option(help="The address to listen on. Any but loopback needs an access token, which is printed."),
+    str, typer.Option(help="The address to listen on. Any but loopback needs an access token, which is printed.")
 ]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")]
 

@@ -58,11 +58,7 @@ def drop(directory: Path) -> list[str]:
             database.connect_reader(directory / CATALOG).close()
         own = [path for path in directory.iterdir() if VECTOR_FILE.fullmatch(path.name)]
         # The catalog goes last, so that an interrupted drop can be repeated.
-        for path in [
-            *own,
-            *database.files_of(directory / THUMBNAILS),
-            *database.files_of(directory / CATALOG),
-        ]:
+        for path in [*own, *database.files_of(directory / THUMBNAILS), *database.files_of(directory / CATALOG)]:
             path.unlink(missing_ok=True)
     with database.storage_errors(directory):
         (directory / LOCK).unlink(missing_ok=True)

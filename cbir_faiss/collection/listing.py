@@ -10,14 +10,7 @@ from cbir_faiss.collection.home import LOCK
 Entry = tuple[bytes, int, str]
 """A path relative to the root, a size, and a stamp that changes whenever the content may have."""
 
-_HOUSEKEEPING = {
-    b"@eaDir",
-    b"#recycle",
-    b"#snapshot",
-    b"$RECYCLE.BIN",
-    b"System Volume Information",
-    b"lost+found",
-}
+_HOUSEKEEPING = {b"@eaDir", b"#recycle", b"#snapshot", b"$RECYCLE.BIN", b"System Volume Information", b"lost+found"}
 _INDEX_MARK = os.fsencode(LOCK)
 
 

@@ -101,10 +101,7 @@ class ObjectListing(Listing):
                 left_out = any(b"/".join(parts[: depth + 1]) in self.left_out for depth in range(len(parts)))
                 if last and not (left_out or last.startswith(b"._") or any(map(is_passed_over, folders))):
                     yield os.fsencode(name), size, stamp
-        except (
-            OSError,
-            MissingExtraError,
-        ) as error:  # a listing that broke off says nothing about what is gone
+        except (OSError, MissingExtraError) as error:  # a listing that broke off says nothing about what is gone
             self.unreadable[b""] = getattr(error, "strerror", None) or str(error)
 
 

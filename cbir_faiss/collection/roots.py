@@ -106,11 +106,7 @@ def relocate(catalog: Catalog, old: PathLike, new: PathLike) -> int:
         place = target if span.path else (target + roots[span.root][len(source) :]).rstrip(b"/")
         around = catalog.enclosing(place)
         fits = around and (not around.path or (span.path and _is_listed(catalog, around, place)))
-        _rehome(
-            catalog,
-            Span(-span.root, b""),
-            around if around and fits else Span(_new_root(catalog, place), b""),
-        )
+        _rehome(catalog, Span(-span.root, b""), around if around and fits else Span(_new_root(catalog, place), b""))
     catalog.execute(
         "UPDATE OR REPLACE excluded SET location = CAST(? || substr(location, ?) AS BLOB) WHERE location BETWEEN "
         "? AND ?",

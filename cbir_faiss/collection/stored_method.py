@@ -40,13 +40,7 @@ class StoredMethod:
     def empty(cls, method: Method) -> "StoredMethod":
         parameters = json.dumps(method.parameters)
         return cls(
-            method.name,
-            parameters,
-            method.metric.name,
-            method.dim,
-            method.revision,
-            IMAGE_VERSION,
-            new_generation(),
+            method.name, parameters, method.metric.name, method.dim, method.revision, IMAGE_VERSION, new_generation()
         )
 
     @classmethod

@@ -71,10 +71,7 @@ class Survey:
             f"AND {reachable}",
             (root,),
         )
-        execute(
-            "DELETE FROM pending WHERE (root, path) IN (SELECT root, path FROM failures WHERE root = ?)",
-            (root,),
-        )
+        execute("DELETE FROM pending WHERE (root, path) IN (SELECT root, path FROM failures WHERE root = ?)", (root,))
         execute("DROP TABLE offline")
 
     def _holds_pictures(self, root: int) -> bool:

@@ -81,10 +81,7 @@ def sea(c: Canvas) -> None:
 
 def flowers(c: Canvas) -> None:
     petal, pale, heart = c.palette(
-        "#d81b60 #ff9ec4 #ffd23f",
-        "#f5a300 #ffe55c #5b3212",
-        "#7b3fc4 #d5b3ff #ffe066",
-        "#d7261e #ff7b54 #2b1210",
+        "#d81b60 #ff9ec4 #ffd23f", "#f5a300 #ffe55c #5b3212", "#7b3fc4 #d5b3ff #ffe066", "#d7261e #ff7b54 #2b1210"
     )
     shade, leaf = c.palette("#0e2b16 #4f8f35")
     c.paint(1, shade)

@@ -78,15 +78,7 @@ def threshold_rows(evaluation: Evaluation) -> Rows:
 
 def _class_rows(evaluation: Evaluation) -> Rows:
     return [["Method", "Class", "Queries", "mAP", "P@10", "P@20", "R@100"]] + [
-        [
-            name,
-            label,
-            one["queries"],
-            one["map"],
-            one["precision"]["10"],
-            one["precision"]["20"],
-            one["recall"]["100"],
-        ]
+        [name, label, one["queries"], one["map"], one["precision"]["10"], one["precision"]["20"], one["recall"]["100"]]
         for name, result in evaluation.items()
         for label, one in result["classes"].items()
     ]
@@ -123,10 +115,7 @@ def _page(evaluation: Evaluation) -> str:
         _html_table(summary_rows(evaluation, [(key, k) for key in BY_K for k in ("10", "20", "100")])),
         "<p>Pav@k and Rav@k are Islam and Hamid's means of P@1 … P@k and of R@1 … R@k.</p>",
         line_plot(
-            "Precision and recall",
-            unit_axis("Recall"),
-            unit_axis("Interpolated precision"),
-            _curves(evaluation),
+            "Precision and recall", unit_axis("Recall"), unit_axis("Interpolated precision"), _curves(evaluation)
         ),
         line_plot("Precision at k", Axis("k", dict(enumerate(map(str, KS)))), unit_axis("Precision"), by_k),
         "<h2>mAP by class</h2>" + _html_table([["Class", *evaluation], *by_class]) if by_class else "",

@@ -34,12 +34,7 @@ def write(path: Path, stamp: str, shortlist: Shortlist) -> None:
     try:
         with unfinished.open("wb") as file:
             sizes = _SIZES.pack(arrays.tell(), len(header))
-            for part in (
-                faiss.serialize_index(shortlist.index).data,
-                arrays.getvalue(),
-                header.encode(),
-                sizes,
-            ):
+            for part in (faiss.serialize_index(shortlist.index).data, arrays.getvalue(), header.encode(), sizes):
                 file.write(part)
                 digest.update(part)
             file.write(digest.digest())
@@ -102,10 +97,7 @@ def _header(file: IO[bytes], stamp: str) -> dict[str, Any] | None:
     file.seek(size - _SIZES.size)
     arrays_size, header_size = _SIZES.unpack(file.read(_SIZES.size))
     header_at = file.seek(size - _SIZES.size - header_size)
-    header = json.loads(file.read(header_size)) | {
-        "arrays_at": header_at - arrays_size,
-        "arrays_size": arrays_size,
-    }
+    header = json.loads(file.read(header_size)) | {"arrays_at": header_at - arrays_size, "arrays_size": arrays_size}
     return header if (header["layout"], header["stamp"]) == (_LAYOUT, stamp) else None
 
 

@@ -42,12 +42,7 @@ class _Sample:
         self.queries = read_only(pool[np.sort(distinct)[:count]])
         horizon = int(np.clip(rows.live_count // 500, 100, 2000))
         distances, self._nearest = scan(
-            shortlist.metric,
-            rows,
-            self.queries,
-            horizon + _KS[-1] + 1,
-            rows.live,
-            read_only(np.arange(len(rows))),
+            shortlist.metric, rows, self.queries, horizon + _KS[-1] + 1, rows.live, read_only(np.arange(len(rows)))
         )
         # A near-copy is much closer than the rows at the horizon. A few rows always count as such.
         excess = distances - distances[:, :1]
@@ -101,8 +96,7 @@ def calibrate(shortlist: Shortlist, rows: Rows, target: float) -> None:
             places = sample.places(Effort(breadth, int(min(affordable + sample.most_absent(), longest))))
             for k in _KS:
                 length = max(
-                    sample.length_for(places, k, 1 - _MARGINS[k] * (1 - target)),
-                    sample.length_for(places, 1, target),
+                    sample.length_for(places, k, 1 - _MARGINS[k] * (1 - target)), sample.length_for(places, 1, target)
                 )
                 cost = search_cost + length * rerank_cost(dim)
                 if length <= min(affordable, longest) and cost < costs[k]:

@@ -130,11 +130,7 @@ def _encode_residuals(
     parts = words.shape[2]
     codes = np.zeros((len(projected), (parts + BIAS_CODES) // 2), np.uint8)
     overlaps = np.empty(len(projected), np.float32)
-    first, second, least = (
-        np.empty(parts, np.float32),
-        np.empty(parts, np.float32),
-        np.empty(parts, np.float32),
-    )
+    first, second, least = (np.empty(parts, np.float32), np.empty(parts, np.float32), np.empty(parts, np.float32))
     chosen = np.empty(parts, np.uint32)
     for row in range(len(projected)):
         point, centroid = projected[row], centroids[lists[row]]

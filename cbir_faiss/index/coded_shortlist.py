@@ -9,15 +9,7 @@ import numpy as np
 
 from cbir_faiss.index import codec
 from cbir_faiss.index.parallel import map_blocks, serial_blas
-from cbir_faiss.index.shortlist import (
-    BYTE_COST,
-    Effort,
-    Settings,
-    Shortlist,
-    ladder,
-    list_count,
-    training_rows,
-)
+from cbir_faiss.index.shortlist import BYTE_COST, Effort, Settings, Shortlist, ladder, list_count, training_rows
 from cbir_faiss.kernels import kernel, read_only
 from cbir_faiss.metrics import Metric
 

@@ -36,11 +36,7 @@ def export(path: str | os.PathLike[str], metric: Metric, rows: Rows, factory: st
         calibrate(shortlist, rows, recall)
         for k, (breadth, length) in shortlist.settings.efforts.items():
             knob = {shortlist.knob: breadth or max(shortlist.breadths())[0]} if shortlist.knob else {}
-            searches[k] = {
-                **knob,
-                "shortlist": length or len(live_rows),
-                "recall": shortlist.settings.recall[k],
-            }
+            searches[k] = {**knob, "shortlist": length or len(live_rows), "recall": shortlist.settings.recall[k]}
     else:
         empty = faiss.IndexFlatL2(width)
     # IVF takes ids itself, and wrapping it would make `remove_ids` corrupt it.

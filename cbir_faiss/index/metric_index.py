@@ -72,11 +72,7 @@ class MetricIndex:
         ids = np.arange(len(descriptors)) if ids is None else checked_ids(ids)
         _require_one_id_each(ids, descriptors)
         index = cls(metric, descriptors.shape[1], **options)
-        index._rows, index.shortlist, index._builds_itself = (
-            Rows(descriptors, ids, dead_rows),
-            shortlist,
-            False,
-        )
+        index._rows, index.shortlist, index._builds_itself = (Rows(descriptors, ids, dead_rows), shortlist, False)
         return index
 
     def __len__(self) -> int:

@@ -45,8 +45,7 @@ def explain(method: Method, first: ImageContext, second: ImageContext) -> Explan
     present = np.flatnonzero(counts)
     differing = entries == np.append(present, -1)[:, None]
     alone = np.mean(
-        [_distances_if(method, one, other, differing) for one, other in (descriptors, descriptors[::-1])],
-        axis=0,
+        [_distances_if(method, one, other, differing) for one, other in (descriptors, descriptors[::-1])], axis=0
     )
     order = np.argsort(-alone[:-1], kind="stable")
     shown, spreads = present[order], maps[0].spreads

@@ -91,10 +91,7 @@ def compare(name: str, size: int, curves: list | None) -> None:
                 f"{timings[label, mode]:.3f} ({timings[label, mode] / timings['MetricIndex', mode]:.1f}×)"
                 for mode in ("single", "batch")
             )
-            print(
-                f"| {label} | {recall:.4f} | {single} | {batch} | {taken:.1f} | {stored / size:.0f} |",
-                flush=True,
-            )
+            print(f"| {label} | {recall:.4f} | {single} | {batch} | {taken:.1f} | {stored / size:.0f} |", flush=True)
 
         if curves is not None:
 

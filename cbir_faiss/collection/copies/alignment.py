@@ -123,11 +123,7 @@ def refine(ours: np.ndarray, theirs: np.ndarray, placement: np.ndarray, rounds: 
                 u = (f32(left + 1.5) + f32(np.int32(x))) * f32(1 / width) - f32(0.5)
                 across, down = part[y + 1, x + 2] - part[y + 1, x], part[y + 2, x + 1] - part[y, x + 1]
                 rest = part[y + 1, x + 1] - f32(gain) * sampled[y + 1, x + 1] - f32(offset)
-                xx, xxu, xxuu = (
-                    xx + across * across,
-                    xxu + across * across * u,
-                    xxuu + across * across * u * u,
-                )
+                xx, xxu, xxuu = (xx + across * across, xxu + across * across * u, xxuu + across * across * u * u)
                 yy, yyv, yyvv = yy + down * down, yyv + down * down * v, yyvv + down * down * v * v
                 xr, xur, yr, yvr = (
                     xr + across * rest,

@@ -85,8 +85,7 @@ def _ring_colors(sketches: np.ndarray) -> np.ndarray:
             for x in range(1, SKETCH - 1):
                 radius = np.hypot(f32(x + 0.5 - SKETCH / 2), f32(y + 0.5 - SKETCH / 2)) * f32(2 * _RINGS / SKETCH)
                 level = min(
-                    max((light[y, x] - mean) / spread * f32(1.4) + f32(_LEVELS / 2 - 0.5), f32(0)),
-                    f32(_LEVELS - 1.001),
+                    max((light[y, x] - mean) / spread * f32(1.4) + f32(_LEVELS / 2 - 0.5), f32(0)), f32(_LEVELS - 1.001)
                 )
                 edge = np.hypot(light[y, x + 1] - light[y, x - 1], light[y + 1, x] - light[y - 1, x]) / spread
                 tint = f32(12) / (light[y, x] + f32(50))

@@ -9,14 +9,7 @@ import io
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from cbir_faiss.collection.copies.alignment import (
-    LEAST_OVERLAP,
-    correlation,
-    overlaid,
-    refine,
-    smoothed,
-    turned,
-)
+from cbir_faiss.collection.copies.alignment import LEAST_OVERLAP, correlation, overlaid, refine, smoothed, turned
 from cbir_faiss.kernels import kernel
 
 _BLOCK = 6
@@ -133,11 +126,7 @@ def _worst_tint(ours: np.ndarray, theirs: np.ndarray, our_light: np.ndarray, the
             a = b = light = np.float32(0)
             for y in range(np.uint64(top), np.uint64(top + side)):
                 for x in range(np.uint64(left), np.uint64(left + side)):
-                    a, b, light = (
-                        a + ours[y, x],
-                        b + theirs[y, x],
-                        light + our_light[y, x] - their_light[y, x],
-                    )
+                    a, b, light = (a + ours[y, x], b + theirs[y, x], light + our_light[y, x] - their_light[y, x])
             a, b = a / side**2 - 128, b / side**2 - 128
             worst = max(worst, float(abs(a - b) / (10 + 0.25 * max(abs(a), abs(b)) + 0.4 * abs(light) / side**2)))
     return worst

@@ -76,8 +76,7 @@ def nearest_bins(packed: np.ndarray) -> np.ndarray:
 @kernel
 def _value_cell(value: Any) -> Any:
     return np.minimum(
-        np.maximum(value * np.float32(VALUES + 0.5) - np.float32(1), np.float32(0)),
-        np.float32(VALUES - 1.0001),
+        np.maximum(value * np.float32(VALUES + 0.5) - np.float32(1), np.float32(0)), np.float32(VALUES - 1.0001)
     )
 
 
