@@ -1,6 +1,10 @@
-"""Keeps users' text (file names, labels) text, wherever it is shown."""
+"""Text for terminals, pages and spreadsheets. Users' file names and labels stay text in each."""
 
+import codecs
+import csv
 import re
+from collections.abc import Iterable
+from typing import IO
 
 # Controls, line separators, direction overrides, and the stand-ins for bytes that are not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -16,6 +20,19 @@ def _escape(found: re.Match[str]) -> str:
     return f"\\x{code & 0xFF:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(found[0])[1:-1]
 
 
-def spreadsheet_text(text: str) -> str:
-    """`text` for a CSV cell, never read as a formula. An absolute path or a URL comes back unchanged."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def progress_line(stage: str, done: int, total: int | None) -> str:
+    return f"{stage}: {done:,}" + (f" of {total:,}" if total else "")
+
+
+def write_csv(file: IO[bytes], rows: Iterable[Iterable[object]], *, for_excel: bool = True) -> None:
+    """No cell is read as a formula. Excel needs a byte-order mark to read UTF-8; programs do better without."""
+    text = codecs.getwriter("utf-8-sig" if for_excel else "utf-8")(file, "surrogateescape")
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

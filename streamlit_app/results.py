@@ -1,6 +1,5 @@
 """The results of one search, or of several methods side by side."""
 
-import csv
 import io
 import time
 from collections.abc import Mapping, Sequence
@@ -8,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import streamlit as st
 
 from cbir_faiss import Hit
-from cbir_faiss.text import spreadsheet_text
+from cbir_faiss.text import counted, write_csv
 
 from . import examples, widgets
 from .state import MAX_RESULTS, Visit, bound, change
@@ -35,21 +34,15 @@ def _find(visit: Visit, weights: Mapping[str, float]) -> tuple[list[Hit], str]:
 
 
 def count_line(hits: Sequence[Hit], started: float) -> str:
-    line = f"{len(hits):,} result{'' if len(hits) == 1 else 's'} in {1000 * (time.perf_counter() - started):.1f} ms"
+    line = f"{counted(len(hits), 'result')} in {1000 * (time.perf_counter() - started):.1f} ms"
     return line + (f"; the first {MAX_RESULTS} are shown" if len(hits) > MAX_RESULTS else "")
 
 
 def as_csv(hits: Sequence[Hit]) -> bytes:
-    text = io.StringIO()
     names = list(hits[0].distances) if hits else []
-    csv.writer(text).writerows(
-        [["rank", "path", "distance", *names]]
-        + [
-            [rank, spreadsheet_text(hit.path), hit.distance, *hit.distances.values()]
-            for rank, hit in enumerate(hits, 1)
-        ]
-    )
-    return text.getvalue().encode("utf-8-sig", "surrogateescape")
+    rows = [[rank, hit.path, hit.distance, *hit.distances.values()] for rank, hit in enumerate(hits, 1)]
+    write_csv(file := io.BytesIO(), [["rank", "path", "distance", *names], *rows])
+    return file.getvalue()
 
 
 def csv_button(hits: Sequence[Hit]) -> None:

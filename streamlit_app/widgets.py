@@ -12,7 +12,7 @@ from PIL import Image
 
 from cbir_faiss import Hit, Photo
 from cbir_faiss.collection import Progress
-from cbir_faiss.text import printable
+from cbir_faiss.text import printable, progress_line
 
 from . import state
 from .routes import file_name, photo_url
@@ -53,7 +53,7 @@ def progress_bar() -> Progress:
     bar = st.progress(0.0, "Starting…")
 
     def show(stage: str, done: int, total: int | None) -> None:
-        bar.progress(done / total if total else 0.0, f"{stage}: {done:,}" + (f" of {total:,}" if total else ""))
+        bar.progress(done / total if total else 0.0, progress_line(stage, done, total))
 
     return show
 

@@ -89,16 +89,19 @@ def test_a_kill_at_any_moment_loses_nothing(changed_album, tmp_path, seed):
 
 def test_searches_during_a_run_see_whole_commits(changed_album, tmp_path):
     base, _, expected = changed_album
-    shutil.copytree(base / "before", tmp_path / "index")
-    with cbir.ImageIndex.open(tmp_path / "index") as index:
-        distances = {distance for _, distance in contents(index)["sch"] + expected["sch"]}
-        process, sizes = start_indexing(tmp_path / "index", base / "album"), set()
-        while process.poll() is None:
-            hits = index.search(picture(777), "sch", k=1000)
-            assert len({hit.path for hit in hits}) == len(hits) >= 190
-            assert {hit.distance for hit in hits} <= distances
-            sizes.add(len(hits))
-        assert len(sizes) > 2 and contents(index) == expected
+    for attempt in range(5):  # on a busy machine, a whole run can pass between two searches
+        with cbir.ImageIndex.open(shutil.copytree(base / "before", tmp_path / str(attempt))) as index:
+            distances = {distance for _, distance in contents(index)["sch"] + expected["sch"]}
+            process, sizes = start_indexing(index.path, base / "album"), set()
+            while process.poll() is None:
+                hits = index.search(picture(777), "sch", k=1000)
+                assert len({hit.path for hit in hits}) == len(hits) >= 190
+                assert {hit.distance for hit in hits} <= distances
+                sizes.add(len(hits))
+            assert contents(index) == expected
+        if len(sizes) > 2:
+            return
+    pytest.fail("no search met a run halfway")
 
 
 def test_a_second_writer_is_told(photos):

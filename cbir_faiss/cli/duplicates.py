@@ -1,7 +1,8 @@
 """`cbir duplicates`."""
 
 from cbir_faiss.cli import options
-from cbir_faiss.cli.output import counted, print_json, print_table, progress_display, say
+from cbir_faiss.cli.output import print_json, print_table, progress_display, say
+from cbir_faiss.text import counted
 
 
 def duplicates(index: options.Index = "default", json: options.Json = False) -> None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cbir_faiss.cli import options
-from cbir_faiss.cli.output import counted, print_json, progress_display, say
+from cbir_faiss.cli.output import print_json, progress_display, say
+from cbir_faiss.text import counted
 
 if TYPE_CHECKING:
     from cbir_faiss import SyncReport
@@ -68,8 +69,8 @@ def update(
 ) -> "SyncReport":
     """Run with a progress bar, then say what needs the user's attention."""
     from cbir_faiss import ImageIndex, IndexNotFoundError
+    from cbir_faiss.arguments import worker_count
     from cbir_faiss.collection.cluster import dask_executor
-    from cbir_faiss.collection.image_index import usable_cores
     from cbir_faiss.collection.roots import require_folder
     from cbir_faiss.methods.registry import default_methods
 
@@ -84,7 +85,7 @@ def update(
         names = names or [method.name for method in default_methods()]
         photos = ImageIndex.create(location, [configured.get(name, name) for name in names])
     methods = [configured.get(name, name) for name in dict.fromkeys([*names, *configured])]
-    cluster = dask_executor(scheduler, jobs or usable_cores()) if scheduler else contextlib.nullcontext((None, jobs))
+    cluster = dask_executor(scheduler, worker_count(jobs)) if scheduler else contextlib.nullcontext((None, jobs))
     with photos, cluster as (executor, workers), progress_display() as progress:
         try:
             report = photos.add(

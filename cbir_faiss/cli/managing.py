@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from cbir_faiss.cli import options
-from cbir_faiss.cli.output import counted, print_json, progress_display, say
-from cbir_faiss.text import printable
+from cbir_faiss.cli.output import print_json, progress_display, say
+from cbir_faiss.text import counted, printable
 
 
 def _report(json: bool, value: Any, sentence: str) -> None:

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from cbir_faiss.text import printable
+from cbir_faiss.text import printable, progress_line
 
 _LOG_SECONDS = 10
 
@@ -56,10 +56,6 @@ def _cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 @contextlib.contextmanager
 def progress_display() -> Iterator[Callable[[str, int, int | None], None]]:
     """A bar with rate and time left on a terminal; an occasional line in a log."""
@@ -70,7 +66,7 @@ def progress_display() -> Iterator[Callable[[str, int, int | None], None]]:
             nonlocal last
             if time.monotonic() - last > _LOG_SECONDS:
                 last = time.monotonic()
-                say(f"{stage}: {done:,}" + (f" of {total:,}" if total else ""))
+                say(progress_line(stage, done, total))
 
         yield log
         return

@@ -1,12 +1,12 @@
 """SQLite files that a kill never leaves half-made, and that open from read-only media."""
 
 import contextlib
-import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from cbir_faiss import durable
 from cbir_faiss.errors import StorageError
 
 FORMAT_VERSION = 1
@@ -15,7 +15,6 @@ _BUSY_SECONDS = 30
 
 
 def create(path: Path, script: str, rows: Mapping[str, list[tuple[Any, ...]]] | None = None) -> None:
-    unfinished = path.with_name(f"{path.name}.cbir-new")
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
         database.executescript(
             f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; {script}"
@@ -25,17 +24,14 @@ def create(path: Path, script: str, rows: Mapping[str, list[tuple[Any, ...]]] | 
         database.commit()
         image = bytearray(database.serialize())
     image[18:20] = b"\x02\x02"  # WAL mode from the start: switching to it would go through a hot journal
-    with unfinished.open("wb") as file:
-        file.write(image)
-        file.flush()
-        os.fsync(file.fileno())
     for log in files_of(path)[:2]:
         log.unlink(missing_ok=True)  # the log of a deleted database would be replayed into this one
-    unfinished.replace(path)
+    with durable.replacing(path) as file:
+        file.write(image)
 
 
 def files_of(path: Path) -> list[Path]:
-    return [path.with_name(path.name + ending) for ending in ("-wal", "-shm", ".cbir-new", "")]
+    return [path.with_name(path.name + ending) for ending in ("-wal", "-shm", durable.UNFINISHED, "")]
 
 
 def is_ours(path: Path) -> bool:
@@ -64,12 +60,11 @@ def connect_reader(path: Path) -> sqlite3.Connection:
             raise
         database = _connect(path, "immutable=1", FrozenConnection)
         version = database.execute("PRAGMA user_version").fetchone()[0]
-    if version > FORMAT_VERSION:
+    try:
+        durable.require_known_format(path.parent, version, FORMAT_VERSION)
+    except StorageError:
         database.close()
-        raise StorageError(
-            f"The index at {path.parent} has format version {version}, and this release reads up to "
-            f"version {FORMAT_VERSION}. Upgrade cbir-faiss."
-        )
+        raise
     return database
 
 

@@ -1,18 +1,18 @@
 """Writes an index as plain files that need nothing from this package."""
 
-import csv
+import itertools
 import json
 import os
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cbir_faiss import __version__
 from cbir_faiss.collection.reader import Snapshot
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.text import spreadsheet_text
+from cbir_faiss.text import write_csv
 
 _ROWS = 8192
 
@@ -21,7 +21,7 @@ def export(snapshot: Snapshot, directory: Path, names: Sequence[str]) -> dict[st
     """Returns the manifest."""
     indexes = {name: snapshot.vectors(name) for name in names}
     require_unused(directory)
-    manifest: dict[str, Any] = {"cbir_faiss": metadata.version("cbir-faiss"), "images": "images.csv", "methods": {}}
+    manifest: dict[str, Any] = {"cbir_faiss": __version__, "images": "images.csv", "methods": {}}
     for name, index in indexes.items():
         stored, ids = snapshot.methods[name], index.ids()
         np.save(directory / f"{name}.ids.npy", ids)
@@ -36,11 +36,9 @@ def export(snapshot: Snapshot, directory: Path, names: Sequence[str]) -> dict[st
             "revision": stored.revision,
             **index.export(directory / f"{name}.faiss"),
         }
-    with (directory / "images.csv").open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
-        table = csv.writer(file)
-        table.writerow(["id", "path", "width", "height"])
-        for photo in snapshot.catalog.photos_by_id():
-            table.writerow([photo.id, spreadsheet_text(photo.path), photo.width, photo.height])
+    with (directory / "images.csv").open("wb") as file:
+        rows = ((photo.id, photo.path, photo.width, photo.height) for photo in snapshot.catalog.photos_by_id())
+        write_csv(file, itertools.chain([("id", "path", "width", "height")], rows), for_excel=False)
     (directory / "manifest.json").write_text(json.dumps(manifest, indent=2))
     return manifest
 

@@ -1,18 +1,18 @@
 """Where indexes live, and which files in an index's directory are its own."""
 
 import os
-import re
 from pathlib import Path
 
 import platformdirs
 
+from cbir_faiss.durable import generation_files
 from cbir_faiss.errors import InvalidInputError
 
 SUFFIX = ".cbir"
 CATALOG = "catalog.sqlite"
 THUMBNAILS = "thumbnails.sqlite"
 LOCK = "cbir.lock"
-VECTOR_FILE = re.compile(r"[a-z0-9][a-z0-9_-]*\.(?P<generation>[0-9a-f]{16})\.(f32|ids|faiss|faiss\.new)")
+VECTOR_FILE = generation_files("[a-z0-9][a-z0-9_-]*", "f32|ids|faiss")
 
 
 def home() -> Path:

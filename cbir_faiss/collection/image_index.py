@@ -1,8 +1,6 @@
 """Photos in, photos out."""
 
 import contextlib
-import dataclasses
-import json
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -11,23 +9,24 @@ from typing import IO, TYPE_CHECKING, Any, Self
 
 from PIL import Image
 
+from cbir_faiss.arguments import positive, worker_count
 from cbir_faiss.collection import export, lifecycle, roots, shortlists, verify
 from cbir_faiss.collection import query as queries
 from cbir_faiss.collection.catalog import Failure, Photo
 from cbir_faiss.collection.home import index_directory
 from cbir_faiss.collection.locations import PathLike, shown
+from cbir_faiss.collection.method_choice import choose_methods
 from cbir_faiss.collection.originals import open_unchanged, picture_of
 from cbir_faiss.collection.query import Example, Examples, Hit, MethodChoice
 from cbir_faiss.collection.reader import Reader
 from cbir_faiss.collection.report import Progress, SyncReport, no_progress
-from cbir_faiss.collection.stored_method import StoredMethod
 from cbir_faiss.collection.summary import summary
 from cbir_faiss.collection.sync import Sync
-from cbir_faiss.collection.writer import Writer, open_writer
+from cbir_faiss.collection.writer import open_writer
 from cbir_faiss.errors import IndexNotFoundError, InvalidInputError
 from cbir_faiss.images import MAX_SIDE, Crop
-from cbir_faiss.index.metric_index import MetricIndex, positive
-from cbir_faiss.methods import ImageContext, Method, get_method
+from cbir_faiss.index import MetricIndex
+from cbir_faiss.methods import ImageContext, Method
 from cbir_faiss.methods.describing import Methods, resolve_methods
 from cbir_faiss.methods.explanation import Explanation, explain
 
@@ -126,9 +125,9 @@ class ImageIndex:
         `jobs` threads, or by `executor`, in which case `jobs` is its number of workers.
         """
         paths = [path for one in folders for path in ([one] if isinstance(one, str | os.PathLike) else one)]
-        workers = positive("jobs", jobs) if jobs is not None else usable_cores()
+        workers = worker_count(jobs)
         with open_writer(self.path) as writer, contextlib.ExitStack() as stack:
-            _put_methods(writer, methods, redo)
+            choose_methods(writer, methods, redo)
             looked_at = [root for path in paths for root in roots.add(writer.catalog, path)]
             writer.commit()
             executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
@@ -288,25 +287,3 @@ class ImageIndex:
         """Write plain FAISS, NumPy and CSV files to a new folder, and return their manifest."""
         with self._reader.snapshot() as snapshot:
             return export.export(snapshot, Path(directory).expanduser(), methods or snapshot.installed_methods)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _put_methods(writer: Writer, methods: Methods, redo: Iterable[str]) -> None:
-    chosen = [methods] if isinstance(methods, str | Method) else list(methods)
-    redone = {redo} if isinstance(redo, str) else set(redo)
-    for choice in [*chosen, *sorted(redone)]:
-        name = choice.name if isinstance(choice, Method) else choice
-        old = writer.methods.get(name)
-        if old is None:
-            writer.put_method(StoredMethod.empty(get_method(choice)))
-        elif name in redone:
-            new = StoredMethod.empty(choice if isinstance(choice, Method) else old.method)
-            writer.put_method(dataclasses.replace(new, factory=old.factory, recall=old.recall))
-        elif isinstance(choice, Method) and choice != old.method:
-            raise InvalidInputError(
-                f"The index holds '{name}' with {json.loads(old.parameters)}. "
-                f"To replace those descriptors, add `--redo {name}`."
-            )

@@ -10,11 +10,12 @@ from cbir_faiss.collection import catalog, database
 from cbir_faiss.collection.home import CATALOG, LOCK, THUMBNAILS, VECTOR_FILE
 from cbir_faiss.collection.stored_method import StoredMethod
 from cbir_faiss.collection.writer import locked
+from cbir_faiss.durable import UNFINISHED
 from cbir_faiss.errors import IndexNotFoundError, InvalidInputError, StorageError
 from cbir_faiss.methods import Method
 
 # What a file system or a killed `create` leaves in an otherwise empty directory.
-_HARMLESS = {LOCK, f"{CATALOG}.cbir-new", ".DS_Store", "lost+found"}
+_HARMLESS = {LOCK, CATALOG + UNFINISHED, ".DS_Store", "lost+found"}
 
 
 def require_index(directory: Path) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cbir_faiss.arguments import positive
 from cbir_faiss.collection import expansion, scoring
 from cbir_faiss.collection.catalog import Photo
 from cbir_faiss.collection.locations import PathLike
@@ -15,7 +16,6 @@ from cbir_faiss.collection.originals import is_changed, picture_of
 from cbir_faiss.collection.reader import Snapshot
 from cbir_faiss.errors import InvalidInputError, UnknownMethodError
 from cbir_faiss.images import Crop, ImageSource
-from cbir_faiss.index.metric_index import positive
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.methods import ImageContext, Method
 from cbir_faiss.methods.registry import PALETTE_METHOD

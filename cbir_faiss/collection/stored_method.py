@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 import json
-import secrets
 from pathlib import Path
 
 import numpy as np
 
 from cbir_faiss.collection.catalog import Catalog
-from cbir_faiss.errors import CbirError, StorageError
+from cbir_faiss.durable import new_generation
+from cbir_faiss.errors import CbirError, InvalidInputError, StorageError
 from cbir_faiss.images.working import VERSION as IMAGE_VERSION
 from cbir_faiss.index import DEFAULT_RECALL
 from cbir_faiss.methods import Method, get_method
@@ -28,7 +28,6 @@ class StoredMethod:
     revision: str
     image_version: int
     generation: str
-    """Names the files. It is random, so that no file of an earlier layout passes for a current one."""
     row_count: int = 0
     dead_count: int = 0
     checksum: int = 0
@@ -73,6 +72,13 @@ class StoredMethod:
             )
         return method
 
+    def require_same(self, method: Method) -> None:
+        if method != self.method:
+            raise InvalidInputError(
+                f"The index holds '{self.name}' with {json.loads(self.parameters)}. "
+                f"To replace those descriptors, index with `--redo {self.name}`."
+            )
+
     def file(self, directory: Path, extension: str) -> Path:
         return directory / f"{self.name}.{self.generation}.{extension}"
 
@@ -95,7 +101,3 @@ class StoredMethod:
             return np.memmap(path, dtype, "r", shape=shape)
         except (FileNotFoundError, ValueError) as error:
             raise StorageError(f"{path} is missing or cut short. Run `cbir index --redo {self.name}`.") from error
-
-
-def new_generation() -> str:
-    return secrets.token_hex(8)

@@ -5,6 +5,8 @@ import sqlite3
 
 from PIL import Image
 
+from cbir_faiss.collection.catalog import Catalog
+
 SCHEMA = "CREATE TABLE thumbnails (hash BLOB NOT NULL UNIQUE, jpeg BLOB NOT NULL);"
 
 
@@ -17,3 +19,12 @@ def encode(image: Image.Image) -> bytes:
 def read(database: sqlite3.Connection, content_hash: bytes) -> bytes | None:
     row = database.execute("SELECT jpeg FROM thumbnails WHERE hash = ?", (content_hash,)).fetchone()
     return row and row[0]
+
+
+def lacking(database: sqlite3.Connection, catalog: Catalog) -> list[int]:
+    """The ids of the images that have no thumbnail."""
+    return [
+        image_id
+        for image_id, content_hash in catalog.execute("SELECT id, hash FROM files")
+        if not database.execute("SELECT 1 FROM thumbnails WHERE hash = ?", (content_hash,)).fetchone()
+    ]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cbir_faiss.collection import database
+from cbir_faiss.collection import database, thumbnails
 from cbir_faiss.collection.home import THUMBNAILS
 from cbir_faiss.collection.reader import Snapshot
 from cbir_faiss.errors import StorageError
@@ -53,12 +53,9 @@ def _thumbnail_problems(snapshot: Snapshot) -> Iterator[str]:
     missing = snapshot.catalog.image_count()
     if path.exists():
         try:
-            with contextlib.closing(database.connect_reader(path)) as thumbnails:
-                whole = thumbnails.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
-                missing = sum(
-                    not thumbnails.execute("SELECT 1 FROM thumbnails WHERE hash = ?", row).fetchone()
-                    for row in snapshot.catalog.execute("SELECT hash FROM files")
-                )
+            with contextlib.closing(database.connect_reader(path)) as stored:
+                whole = stored.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+                missing = len(thumbnails.lacking(stored, snapshot.catalog))
         except sqlite3.OperationalError:
             raise  # the disk's fault, not the file's
         except sqlite3.DatabaseError:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import sqlite3
 import time
 import zlib
@@ -13,12 +12,12 @@ from typing import IO, Any
 import filelock
 import numpy as np
 
+from cbir_faiss import durable
 from cbir_faiss.collection import database, thumbnails
 from cbir_faiss.collection.catalog import Catalog
 from cbir_faiss.collection.home import CATALOG, LOCK, THUMBNAILS, VECTOR_FILE
-from cbir_faiss.collection.stored_method import DESCRIPTOR, ID, StoredMethod, new_generation
+from cbir_faiss.collection.stored_method import DESCRIPTOR, ID, StoredMethod
 from cbir_faiss.errors import IndexBusyError, IndexNotFoundError
-from cbir_faiss.index.cache import sync_directory
 
 COMMIT_SECONDS = 2.0
 _DEAD_SHARE = 0.2
@@ -95,7 +94,7 @@ class Writer:
             stored.ids(self.directory)
             self._files[path] = path.open("ab")
             self._files[path].truncate(stored.row_count * row_bytes)  # drop what a killed run left
-            sync_directory(self.directory)
+            durable.sync_directory(self.directory)
         return self._files[path]
 
     def retire(self, image_id: int) -> None:
@@ -119,9 +118,7 @@ class Writer:
         if count == self.catalog.value("SELECT count(DISTINCT hash) FROM files"):
             return np.empty(0, np.int64)
         self._delete_unused_thumbnails(row[0] for row in self._thumbnails.execute("SELECT hash FROM thumbnails"))
-        lookup = "SELECT 1 FROM thumbnails WHERE hash = ?"
-        files = self.catalog.execute("SELECT id, hash FROM files")
-        return np.array([row[0] for row in files if not self._thumbnails.execute(lookup, row[1:]).fetchone()], ID)
+        return np.array(thumbnails.lacking(self._thumbnails, self.catalog), ID)
 
     def _delete_unused_thumbnails(self, hashes: Iterable[bytes]) -> None:
         unused = [(key,) for key in hashes if not self.catalog.value("SELECT 1 FROM files WHERE hash = ?", (key,))]
@@ -135,8 +132,7 @@ class Writer:
     def commit(self) -> None:
         self._mark_dead_rows()
         for file in self._files.values():
-            file.flush()
-            os.fsync(file.fileno())
+            durable.flush(file)
         self._thumbnails.commit()
         if self.methods != self._committed:
             self.catalog.execute("DELETE FROM methods")
@@ -169,7 +165,7 @@ class Writer:
                 if zlib.crc32(descriptors.data) != old.checksum:
                     continue  # a copy would give the damage a fresh checksum, and hide it from `verify`
                 self.put_method(
-                    dataclasses.replace(old, generation=new_generation(), row_count=0, dead_count=0, checksum=0)
+                    dataclasses.replace(old, generation=durable.new_generation(), row_count=0, dead_count=0, checksum=0)
                 )
                 for start in range(0, len(live), _COPY_ROWS):
                     rows = live[start : start + _COPY_ROWS]
@@ -181,10 +177,7 @@ class Writer:
     def _delete_unused_files(self) -> None:
         self.close_files()
         generations = {stored.generation for stored in self.methods.values()}
-        for path in self.directory.iterdir():
-            if (ours := VECTOR_FILE.fullmatch(path.name)) and ours["generation"] not in generations:
-                with contextlib.suppress(PermissionError):  # Windows, while a reader has it mapped
-                    path.unlink()
+        durable.delete_other_generations(self.directory, VECTOR_FILE, generations)
 
     def close_files(self) -> None:
         while self._files:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from cbir_faiss.arguments import worker_count
 from cbir_faiss.collection import ImageIndex, Progress
 from cbir_faiss.collection.database import storage_errors
 from cbir_faiss.collection.home import home
-from cbir_faiss.collection.image_index import usable_cores
 from cbir_faiss.collection.report import no_progress
 from cbir_faiss.demo.canvas import Canvas
 from cbir_faiss.demo.scenes import SCENES
@@ -34,7 +34,7 @@ def draw_gallery(
             unfinished.replace(path)
 
     jobs = [(seed, theme, number) for seed, theme in enumerate(SCENES) for number in range(per_theme)]
-    with storage_errors(folder), ThreadPoolExecutor(usable_cores()) as pool:
+    with storage_errors(folder), ThreadPoolExecutor(worker_count()) as pool:
         for done, _ in enumerate(pool.map(draw, jobs), 1):
             progress("Drawing", done, len(jobs))
 

@@ -1,6 +1,5 @@
 """An evaluation as one HTML page, and the same tables as CSV."""
 
-import csv
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.evaluation.measures import KS, THRESHOLDS
 from cbir_faiss.evaluation.plots import Axis, line_plot, unit_axis
 from cbir_faiss.evaluation.results import BY_K, Evaluation
-from cbir_faiss.text import printable, spreadsheet_text
+from cbir_faiss.text import printable, write_csv
 
 Rows = list[list[Any]]
 
@@ -51,10 +50,8 @@ def write_report(evaluation: Evaluation, directory: Path) -> Path:
         threshold_rows(evaluation),
     )
     for name, rows in zip(_TABLES, tables, strict=True):
-        with (directory / f"{name}.csv").open("w", newline="", encoding="utf-8-sig", errors="surrogateescape") as file:
-            csv.writer(file).writerows(
-                [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-            )
+        with (directory / f"{name}.csv").open("wb") as file:
+            write_csv(file, rows)
     return directory / _PAGE
 
 

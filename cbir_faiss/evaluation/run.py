@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from cbir_faiss.arguments import worker_count
 from cbir_faiss.collection import expansion, scoring
-from cbir_faiss.collection.image_index import usable_cores
 from cbir_faiss.collection.locations import PathLike
 from cbir_faiss.collection.query import method_weights
 from cbir_faiss.collection.report import Progress, no_progress
@@ -17,7 +17,6 @@ from cbir_faiss.evaluation import dataset, measures
 from cbir_faiss.evaluation.results import Evaluation, summarised
 from cbir_faiss.evaluation.truth import Query
 from cbir_faiss.index import MetricIndex
-from cbir_faiss.index.metric_index import positive
 from cbir_faiss.methods.describing import Methods, resolve_methods
 from cbir_faiss.methods.registry import THRESHOLD_PAIR
 
@@ -51,7 +50,7 @@ def evaluate(
         systems["+".join(f"{name}:{weight:g}" for name, weight in weights.items())] = weights
     combined = list(THRESHOLD_PAIR) if set(THRESHOLD_PAIR) <= chosen.keys() else list(chosen)
 
-    workers = positive("jobs", jobs) if jobs is not None else usable_cores()
+    workers = worker_count(jobs)
     root, table = Path(folder).expanduser(), Path(labels).expanduser() if labels else None
     with ThreadPoolExecutor(workers) as pool:
         data = dataset.load(root, table, list(chosen.values()), pool, workers, progress)

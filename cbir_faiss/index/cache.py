@@ -14,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 import xxhash
 
+from cbir_faiss import durable
 from cbir_faiss.index.shortlist import Effort, Settings, Shortlist
 from cbir_faiss.metrics import Metric
 
@@ -30,19 +31,12 @@ def write(path: Path, stamp: str, shortlist: Shortlist) -> None:
     arrays = io.BytesIO()
     np.savez(arrays, allow_pickle=False, **shortlist.arrays())
     header = json.dumps({"layout": _LAYOUT, "stamp": stamp, "settings": dataclasses.asdict(shortlist.settings)})
-    unfinished, digest = path.with_name(f"{path.name}.new"), xxhash.xxh3_128()
-    try:
-        with unfinished.open("wb") as file:
-            sizes = _SIZES.pack(arrays.tell(), len(header))
-            for part in (faiss.serialize_index(shortlist.index).data, arrays.getvalue(), header.encode(), sizes):
-                file.write(part)
-                digest.update(part)
-            file.write(digest.digest())
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    sizes, digest = _SIZES.pack(arrays.tell(), len(header)), xxhash.xxh3_128()
+    with durable.replacing(path) as file:
+        for part in (faiss.serialize_index(shortlist.index).data, arrays.getvalue(), header.encode(), sizes):
+            file.write(part)
+            digest.update(part)
+        file.write(digest.digest())
 
 
 def is_whole(path: Path, stamp: str) -> bool:
@@ -110,13 +104,3 @@ def _settings(header: dict[str, Any] | None, metric: Metric) -> Settings | None:
     return (
         settings if (settings.metric, settings.embedding_version) == (metric.name, metric.embedding_version) else None
     )
-
-
-def sync_directory(directory: Path) -> None:
-    """Make new names in `directory` survive a power cut. Windows has no such call, and needs none."""
-    if os.name == "posix":
-        handle = os.open(directory, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)

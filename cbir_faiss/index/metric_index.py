@@ -1,7 +1,6 @@
 """Nearest neighbours under a metric that FAISS does not have."""
 
 import logging
-import operator
 import os
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cbir_faiss.arguments import positive
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.index import cache, ranking, saving, searching
 from cbir_faiss.index.locks import ReadWriteLock
@@ -248,15 +248,6 @@ class MetricIndex:
             width = self.metric.embedded_dim(self.dim)
             chosen = factory or ("Flat" if len(self) < EXACT_BELOW else plain_factory(len(self), width))
             return export(path, self.metric, self._rows, chosen, self.recall)
-
-
-def positive(name: str, value: int) -> int:
-    try:
-        if operator.index(value) > 0:
-            return operator.index(value)
-    except TypeError:
-        pass
-    raise InvalidInputError(f"{name}={value!r} is not a count. Give a whole number from 1 up.")
 
 
 def _require_one_id_each(ids: np.ndarray, matrix: np.ndarray) -> None:

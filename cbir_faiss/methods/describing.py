@@ -12,11 +12,15 @@ from cbir_faiss.methods.registry import DEFAULT_METHOD, default_methods, get_met
 Methods = str | Method | Iterable[str | Method]
 
 
+def listed(methods: Methods) -> list[str | Method]:
+    return [methods] if isinstance(methods, str | Method) else list(methods)
+
+
 def resolve_methods(methods: Methods | None) -> list[Method]:
     """Method objects for one name or several. None means the default methods."""
     if methods is None:
         return default_methods()
-    return [get_method(method) for method in ([methods] if isinstance(methods, str | Method) else methods)]
+    return [get_method(method) for method in listed(methods)]
 
 
 def describe(image: ImageSource, method: str | Method = DEFAULT_METHOD, *, crop: Crop | None = None) -> np.ndarray:

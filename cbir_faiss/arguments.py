@@ -1,0 +1,22 @@
+"""Checks and defaults for arguments that several layers take."""
+
+import operator
+import os
+
+from cbir_faiss.errors import InvalidInputError
+
+
+def positive(name: str, value: int) -> int:
+    try:
+        if operator.index(value) > 0:
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise InvalidInputError(f"{name}={value!r} is not a count. Give a whole number from 1 up.")
+
+
+def worker_count(jobs: int | None = None) -> int:
+    """`jobs`, or by default the number of cores that this process may use."""
+    if jobs is not None:
+        return positive("jobs", jobs)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
