@@ -1,5 +1,8 @@
 """Errors that a user can cause. Each message names the input and the remedy."""
 
+import shlex
+import sys
+
 
 class CbirError(Exception):
     """Base class of every error that this package raises on purpose."""
@@ -20,17 +23,32 @@ class PluginError(CbirError):
 class UnreadableImageError(CbirError):
     """A file is not a picture that we can decode."""
 
+    remedy = "Give a whole picture in a common format such as JPEG"
+
     def __init__(self, name: str, reason: str) -> None:
         super().__init__(name, reason)
         self.name = name
         self.reason = reason
 
     def __str__(self) -> str:
-        return f"Cannot read {self.name}: {self.reason}. Give a whole picture in a common format such as JPEG."
+        return f"Cannot read {self.name}: {self.reason}. {self.remedy}."
 
 
-class NotAnImageError(UnreadableImageError):
-    """The first bytes belong to no picture format that we read."""
+class UnsupportedImageError(UnreadableImageError):
+    """A sound picture of a kind that we do not read."""
+
+    remedy = "Give a copy in a common format such as JPEG or TIFF"
+
+
+class UnreachableImageError(UnreadableImageError):
+    """The file itself cannot be had."""
+
+    remedy = "Check the path, its permissions, and that its drive is connected"
+
+
+def cause_of(error: BaseException) -> str:
+    """An error's text, without the number and path that an `OSError` adds."""
+    return getattr(error, "strerror", None) or str(error)
 
 
 class MissingExtraError(CbirError):
@@ -42,9 +60,9 @@ class MissingExtraError(CbirError):
         self.extra = extra
 
     def __str__(self) -> str:
-        return (
-            f"{self.feature} needs the '{self.extra}' extra. Install it with: pip install \"cbir-faiss[{self.extra}]\""
-        )
+        # A bare `pip` is often another environment's, as it is for anyone who uses `scripts/run`.
+        command = f'{shlex.quote(sys.executable)} -m pip install "cbir-faiss[{self.extra}]"'
+        return f"{self.feature} needs the '{self.extra}' extra. Install it with: {command}"
 
 
 class IndexNotFoundError(CbirError):

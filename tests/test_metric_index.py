@@ -218,7 +218,17 @@ def test_any_dimension_and_scale(dim, scale):
 
 @pytest.mark.parametrize(
     "factory",
-    ["Flat", "HNSW32", "IVF64,SQ8", "PCA32,IVF32,PQ16x4", "IDMap,HNSW16", "IVF32,PQ32x4fs,RFlat", "SQ4", "LSHrt"],
+    [
+        "Flat",
+        "HNSW32",
+        "IVF64,SQ8",
+        "PCA32,IVF32,PQ16x4",
+        "IDMap,HNSW16",
+        "IDMap,IVF32,SQ4,RFlat",
+        "IVF32,PQ32x4fs,RFlat",
+        "SQ4",
+        "LSHrt",
+    ],
 )
 def test_factory_strings(factory, tmp_path):
     index = filled(histograms(4000), CHI_SQUARE, factory)
@@ -228,6 +238,14 @@ def test_factory_strings(factory, tmp_path):
     loaded = cbir.MetricIndex.load(tmp_path)
     assert (loaded.shortlist.settings.factory, len(loaded)) == (factory, 3500)
     assert recall(loaded, QUERIES) >= 0.99
+
+
+def test_a_graph_that_takes_its_rows_at_once():
+    index = filled(histograms(50), CHI_SQUARE, "NSG16")
+    for seed, count in enumerate([1, 1500, 600], 1):
+        index.add(histograms(count, seed=seed))
+        assert recall(index, QUERIES) >= 0.99 and recall(index, QUERIES[:5], len(index) - 1) >= 0.99
+    assert index.shortlist.index.ntotal == 2151
 
 
 def test_the_users_own_index_is_filled_and_too_few_rows_are_scanned():
@@ -275,7 +293,9 @@ class TestSaving:
             cbir.MetricIndex.load(tmp_path)
 
 
-@pytest.mark.parametrize(("count", "factory"), [(50, None), (11_000, None), (2000, "HNSW16")])
+@pytest.mark.parametrize(
+    ("count", "factory"), [(50, None), (11_000, None), (2000, "HNSW16"), (2000, "IVF16,SQ4,RFlat")]
+)
 def test_an_export_is_searched_by_plain_faiss(count, factory, tmp_path):
     index = cbir.MetricIndex(CHI_SQUARE, 64)
     index.add(histograms(count), ids=7 * np.arange(count))
@@ -284,5 +304,7 @@ def test_an_export_is_searched_by_plain_faiss(count, factory, tmp_path):
     plain = faiss.read_index(str(tmp_path / "plain.faiss"))
     candidates = plain.search(np.sqrt(QUERIES), how["search"][10]["shortlist"])[1]
     truth = index.search(QUERIES, 10, exact=True)[1]
-    assert plain.ntotal == count - 2
+    assert plain.ntotal == count - 2 and how["search"][10]["shortlist"] <= max(48, count // 10)
+    with pytest.raises(cbir.StorageError, match="Check its folder"):
+        index.export(tmp_path / "typo" / "plain.faiss")
     assert (truth[:, :, None] == candidates[:, None]).any(axis=2).mean() >= 0.99

@@ -22,7 +22,11 @@ def brought_up_to_date(
 ) -> Shortlist:
     """A shortlist that covers all rows. The user's own index is never trained again."""
     own_index = factory is not None and not isinstance(factory, str)
-    if shortlist is None or (not own_index and rows.live_count > _RETRAIN_GROWTH * shortlist.settings.trained_at):
+    if (
+        shortlist is None
+        or (not own_index and rows.live_count > _RETRAIN_GROWTH * shortlist.settings.trained_at)
+        or (not shortlist.is_extensible and shortlist.settings.covered < len(rows))
+    ):
         shortlist = _trained(metric, rows, factory)
         shortlist.settings.trained_at = rows.live_count
     shortlist.extend(rows.matrix)

@@ -1,19 +1,19 @@
 """An ordinary L2 index of the embedded rows, labelled by id, for programs that have only FAISS."""
 
-import os
+from pathlib import Path
 from typing import Any
 
 import faiss
 import numpy as np
 
+from cbir_faiss import durable
+from cbir_faiss.errors import StorageError, cause_of
 from cbir_faiss.index.building import FLAT_DIMS
 from cbir_faiss.index.calibration import calibrate
 from cbir_faiss.index.factory_shortlist import FactoryShortlist
 from cbir_faiss.index.rows import Rows
-from cbir_faiss.index.shortlist import list_count
+from cbir_faiss.index.shortlist import Effort, list_count
 from cbir_faiss.metrics import Metric
-
-_ADD_ROWS = 65_536
 
 
 def plain_factory(rows: int, width: int) -> str:
@@ -24,32 +24,38 @@ def plain_factory(rows: int, width: int) -> str:
     return f"PCAR{dim},IVF{lists},PQ{dim // 2}x4fsr"
 
 
-def export(path: str | os.PathLike[str], metric: Metric, rows: Rows, factory: str, recall: float) -> dict[str, Any]:
+class _ById(FactoryShortlist):
+    """Its index holds the live rows under their ids. Calibration still sees row numbers."""
+
+    def __init__(self, trained: FactoryShortlist, rows: Rows) -> None:
+        index = trained.index
+        # IVF takes ids itself, and wrapping it would make `remove_ids` corrupt it.
+        is_inverted = faiss.try_extract_index_ivf(index) and not isinstance(index, faiss.IndexRefine)
+        takes_ids = is_inverted or isinstance(index, faiss.IndexIDMap)
+        super().__init__(trained.metric, index if takes_ids else faiss.IndexIDMap2(index), trained.settings)
+        self._rows = rows
+        self.add(rows.matrix, np.flatnonzero(rows.live), rows.ids[rows.live])
+
+    def candidates(self, queries: np.ndarray, effort: Effort) -> np.ndarray:
+        ids = super().candidates(queries, effort)
+        return self._rows.find(ids.ravel()).reshape(ids.shape)
+
+
+def export(path: Path, metric: Metric, rows: Rows, factory: str, recall: float) -> dict[str, Any]:
     """Returns what a program needs to know to search the file."""
-    live_rows = np.flatnonzero(rows.live)
     width = metric.embedded_dim(rows.matrix.shape[1])
-    searches: dict[int, dict[str, Any]] = {}
-    if len(live_rows):
-        shortlist = FactoryShortlist.train(metric, rows.matrix, live_rows, factory)
-        empty = faiss.deserialize_index(faiss.serialize_index(shortlist.index))
-        shortlist.extend(rows.matrix)
-        calibrate(shortlist, rows, recall)
-        for k, (breadth, length) in shortlist.settings.efforts.items():
-            knob = {shortlist.knob: breadth or max(shortlist.breadths())[0]} if shortlist.knob else {}
-            searches[k] = {**knob, "shortlist": length or len(live_rows), "recall": shortlist.settings.recall[k]}
-    else:
-        empty = faiss.IndexFlatL2(width)
-    # IVF takes ids itself, and wrapping it would make `remove_ids` corrupt it.
-    takes_ids = "IDMap" in factory or (faiss.try_extract_index_ivf(empty) and not isinstance(empty, faiss.IndexRefine))
-    index = empty if takes_ids else faiss.IndexIDMap2(empty)
-    for start in range(0, len(live_rows), _ADD_ROWS):
-        block = live_rows[start : start + _ADD_ROWS]
-        index.add_with_ids(metric.embed(rows.matrix[block]), rows.ids[block])
-    for name, value in searches.get(10, {}).items():
-        if name in ("nprobe", "efSearch"):
-            faiss.ParameterSpace().set_index_parameter(index, name, value)
-    with open(path, "wb") as file:
-        file.write(faiss.serialize_index(index).data)
+    index, searches = faiss.IndexIDMap2(faiss.IndexFlatL2(width)), {}
+    try:
+        with durable.replacing(path) as file:
+            if rows.live_count:
+                shortlist = _ById(FactoryShortlist.train(metric, rows.matrix, np.flatnonzero(rows.live), factory), rows)
+                calibrate(shortlist, rows, recall)
+                index, searches = shortlist.index, _searches(shortlist, rows.live_count)
+                if shortlist.knob:
+                    faiss.ParameterSpace().set_index_parameter(index, shortlist.knob, searches[10][shortlist.knob])
+            file.write(faiss.serialize_index(index).data)
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {cause_of(error)}. Check its folder and free space.") from error
     return {
         "metric": metric.name,
         "embedding_version": metric.embedding_version,
@@ -57,3 +63,12 @@ def export(path: str | os.PathLike[str], metric: Metric, rows: Rows, factory: st
         "factory": factory,
         "search": searches,
     }
+
+
+def _searches(shortlist: FactoryShortlist, count: int) -> dict[int, dict[str, Any]]:
+    searches = {}
+    for k, (breadth, length) in shortlist.settings.efforts.items():
+        knob = {shortlist.knob: breadth or max(shortlist.breadths())[0]} if shortlist.knob else {}
+        length = length if shortlist.is_extensible else max(breadth, length)
+        searches[k] = {**knob, "shortlist": min(length or count, count), "recall": shortlist.settings.recall[k]}
+    return searches

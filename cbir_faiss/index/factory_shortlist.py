@@ -14,6 +14,8 @@ from cbir_faiss.kernels import read_only
 from cbir_faiss.metrics import Metric
 
 _ADD_ROWS = 65_536
+_FIXED_GRAPHS = (faiss.IndexNSG, faiss.IndexNNDescent)
+_FEWEST_GRAPH_ROWS = 1000
 
 
 class TrainingError(InvalidInputError):
@@ -51,10 +53,11 @@ class FactoryShortlist(Shortlist):
         # Our re-ranking does what a refinement stage would, so the search starts below one.
         top = faiss.downcast_index(index)
         self._searched = faiss.downcast_index(top.base_index) if isinstance(top, faiss.IndexRefine) else top
-        self._core, self._needs_ids = self._searched, False
-        while isinstance(self._core, faiss.IndexPreTransform | faiss.IndexIDMap):
+        self._core, self._needs_ids, self._is_refined = self._searched, False, False
+        while isinstance(self._core, faiss.IndexPreTransform | faiss.IndexIDMap | faiss.IndexRefine):
             self._needs_ids |= isinstance(self._core, faiss.IndexIDMap)
-            self._core = faiss.downcast_index(self._core.index)
+            self._is_refined |= (refines := isinstance(self._core, faiss.IndexRefine))
+            self._core = faiss.downcast_index(self._core.base_index if refines else self._core.index)
 
     @classmethod
     def train(cls, metric: Metric, matrix: np.ndarray, live_rows: np.ndarray, factory: Any) -> "FactoryShortlist":
@@ -64,6 +67,8 @@ class FactoryShortlist(Shortlist):
             index, name = factory, type(factory).__name__
             index.reset()
         shortlist = cls(metric, index, Settings(name, metric.name, metric.embedding_version))
+        if not shortlist.is_extensible and len(live_rows) < _FEWEST_GRAPH_ROWS:
+            raise TrainingError(f"FAISS cannot build '{name}' on {len(live_rows)} rows. Choose another index.")
         if not index.is_trained:
             lists = shortlist._core.nlist if isinstance(shortlist._core, faiss.IndexIVF) else 0
             if lists:
@@ -84,18 +89,32 @@ class FactoryShortlist(Shortlist):
             return "nprobe"
         return "efSearch" if isinstance(self._core, faiss.IndexHNSW) else None
 
+    @property
+    def is_extensible(self) -> bool:
+        return not isinstance(self._core, _FIXED_GRAPHS)
+
     def extend(self, matrix: np.ndarray) -> None:
-        for start in range(self.settings.covered, len(matrix), _ADD_ROWS):
-            embedded = self.metric.map_rows(matrix[start : start + _ADD_ROWS])
-            if self._needs_ids:
-                self.index.add_with_ids(embedded, np.arange(start, start + len(embedded)))
+        self.add(matrix, np.arange(self.settings.covered, len(matrix)))
+
+    def add(self, matrix: np.ndarray, rows: np.ndarray, labels: np.ndarray | None = None) -> None:
+        """Add `matrix[rows]`, labelled by `labels`, or else by row number."""
+        step = _ADD_ROWS if self.is_extensible else max(len(rows), 1)
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            embedded = self.metric.map_rows(read_only(matrix[rows[part]]))
+            if labels is not None or self._needs_ids:
+                self.index.add_with_ids(embedded, (rows if labels is None else labels)[part])
             else:
                 self.index.add(embedded)
             self.settings.covered += len(embedded)
 
     def candidates(self, queries: np.ndarray, effort: Effort) -> np.ndarray:
+        # A fixed graph's search is as wide as the list asked for, and never ends if that outnumbers its rows.
+        asked = effort.length if self.is_extensible else min(max(effort), self._core.ntotal)
         parameters = self._parameters(effort.breadth)
-        return self._searched.search(self.metric.map_queries(queries), effort.length, params=parameters)[1]
+        if self._is_refined and parameters:
+            parameters = faiss.IndexRefineSearchParameters(base_index_params=parameters)
+        return self._searched.search(self.metric.map_queries(queries), asked, params=parameters)[1][:, : effort.length]
 
     def _parameters(self, breadth: int) -> Any:
         if isinstance(self._core, faiss.IndexIVF):
@@ -110,7 +129,7 @@ class FactoryShortlist(Shortlist):
         if isinstance(core, faiss.IndexIVF):
             list_cost = BYTE_COST * core.code_size * core.ntotal / core.nlist + 1000
             return ((probes, probes * list_cost, math.inf) for probes in ladder(1, core.nlist))
-        if isinstance(core, faiss.IndexHNSW):
+        if isinstance(core, (faiss.IndexHNSW, *_FIXED_GRAPHS)):
             # The graph search widens to the number of results asked for, which would hide a narrow breadth.
             return ((width, 10.0 * width * core.d, width) for width in ladder(16, 4096))
         return iter([(1, 0.0, math.inf)])

@@ -56,7 +56,7 @@ class MetricIndex:
     @classmethod
     def over(
         cls,
-        metric: Metric,
+        metric: Metric | str,
         descriptors: np.ndarray,
         ids: np.ndarray | None = None,
         dead_rows: ArrayLike = (),
@@ -77,6 +77,10 @@ class MetricIndex:
 
     def __len__(self) -> int:
         return self._rows.live_count
+
+    def __repr__(self) -> str:
+        kind = self.shortlist.settings.factory if self.shortlist else "no FAISS index"
+        return f"<MetricIndex of {len(self):,} × {self.dim}, {self.metric.name}, {kind}>"
 
     def add(self, descriptors: ArrayLike, ids: ArrayLike | None = None) -> np.ndarray:
         """Copy rows in, and return their ids. Without `ids`, they count on from the largest so far."""
@@ -247,7 +251,7 @@ class MetricIndex:
         with self._lock:
             width = self.metric.embedded_dim(self.dim)
             chosen = factory or ("Flat" if len(self) < EXACT_BELOW else plain_factory(len(self), width))
-            return export(path, self.metric, self._rows, chosen, self.recall)
+            return export(Path(path).expanduser(), self.metric, self._rows, chosen, self.recall)
 
 
 def _require_one_id_each(ids: np.ndarray, matrix: np.ndarray) -> None:

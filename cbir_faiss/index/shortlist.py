@@ -71,6 +71,11 @@ class Shortlist(ABC):
     def breadths(self) -> Iterator[tuple[int, float, float]]:
         """Rising breadths to try, each with its cost in nanoseconds and the longest list that it implies."""
 
+    @property
+    def is_extensible(self) -> bool:
+        """False for an index that takes all its rows at once."""
+        return True
+
     def arrays(self) -> dict[str, np.ndarray]:
         """What must be stored beside the FAISS index."""
         return {}
