@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 import png
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pictures import difference, encoded, picture
 from PIL import Image, ImageFile, ImageOps
@@ -47,6 +47,7 @@ def test_working_size(size, shape):
 @pytest.mark.parametrize(
     ("format", "options"),
     [("JPEG", {}), ("JPEG", {"progressive": True}), ("WEBP", {}), ("AVIF", {}), ("GIF", {}), ("BMP", {})]
+    + [("PPM", {}), ("JPEG2000", {}), ("JPEG2000", {"no_jp2": True})]
     + [("TIFF", {"compression": kind}) for kind in ("raw", "tiff_lzw", "jpeg")]
     + [(format, {"save_all": True, "append_images": [picture(9, (96, 64))]}) for format in ("MPO", "GIF", "TIFF")],
 )
@@ -112,6 +113,42 @@ def test_colors_under_transparency_stay_hidden(format):
     assert difference(pixels[32, [5, 60]], [(255, 0, 0), (255, 255, 255)]) < 2
 
 
+class TestJpeg2000:
+    @given(
+        st.tuples(st.integers(700, 3300), st.integers(40, 200)),
+        st.sampled_from([None, (256, 256), (100, 130)]),
+        st.integers(1, 3),
+        st.booleans(),
+    )
+    @settings(max_examples=15)
+    def test_a_reduced_decode_gives_the_picture(self, size, tile_size, resolutions, lossy):
+        image = picture(1, size)
+        data = encoded(image, "JPEG2000", tile_size=tile_size, num_resolutions=resolutions, irreversible=lossy)
+        assert difference(cbir.load_image(data), cbir.load_image(image)) < 4
+        assert difference(cbir.load_image(data, crop=(9, 9, 690, 30)), cbir.load_image(image, crop=(9, 9, 690, 30))) < 4
+        with pytest.raises(cbir.UnreadableImageError):
+            cbir.load_image(data[: len(data) // 2])
+
+    def test_the_profile_is_converted(self):
+        from PIL import ImageCms
+
+        srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+        swapped = srgb.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
+        data = encoded(picture(1), "JPEG2000")
+        header, color = data.index(b"jp2h") - 4, data.index(b"colr") - 4
+        length = int.from_bytes(data[header : header + 4]) + len(swapped) - 4
+        box = struct.pack(">I4s3B", 11 + len(swapped), b"colr", 2, 0, 0) + swapped
+        tagged = data[:header] + length.to_bytes(4) + data[header + 4 : color] + box + data[color + 15 :]
+        assert difference(cbir.load_image(tagged), np.asarray(picture(1))[..., ::-1]) < 1
+
+    def test_deep_grey_is_read_and_deep_color_is_refused(self):
+        deep = Image.fromarray(np.array([[0, 0x1234, 0xFFFF]] * 40, np.uint16).repeat(20, axis=1))
+        assert cbir.load_image(encoded(deep, "JPEG2000"))[0, ::20, 0].tolist() == [0, 0x12, 0xFF]
+        data = encoded(picture(1), "JPEG2000").replace(b"\x07\x01\x01" * 3, b"\x0f\x01\x01" * 3)
+        with pytest.raises(cbir.UnreadableImageError, match="deeper than 8 bits"):
+            cbir.load_image(data)
+
+
 class TestJpegEnds:
     kinds = pytest.mark.parametrize(
         "options", [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"optimize": True, "subsampling": 0}]
@@ -140,7 +177,10 @@ class TestJpegEnds:
             cbir.load_image(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
 
 
-@given(st.sampled_from(["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]), st.randoms(use_true_random=False))
+@given(
+    st.sampled_from(["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM"]),
+    st.randoms(use_true_random=False),
+)
 @pytest.mark.filterwarnings("ignore")
 def test_damaged_files_give_pixels_or_our_error(format, random):
     data = bytearray(encoded(picture(6), format))
@@ -161,6 +201,7 @@ def test_bad_queries_name_the_cause(tmp_path):
         "not in a picture format": b"%!PS-Adobe-3.0 EPSF-3.0\n",
         r"shape \(3, 5, 7\)": np.zeros((3, 5, 7), np.uint8),
         "no known white level": np.zeros((3, 5, 3), np.int64),
+        "Divide it by 255": np.asarray(picture(1), float),
         "from a int": 7,
     }
     for message, query in cases.items():

@@ -3,11 +3,12 @@
 import functools
 import importlib
 import importlib.util
+import os
 from typing import IO
 
 from PIL import Image, ImageFile, JpegImagePlugin
 
-from cbir_faiss.errors import MissingExtraError, NotAnImageError, UnreadableImageError
+from cbir_faiss.errors import MissingExtraError, UnreadableImageError, UnsupportedImageError
 
 MAX_PIXELS = 1_200_000_000
 """Above an A3 sheet scanned at 2400 dpi."""
@@ -20,7 +21,11 @@ _PLUGINS = {
     "TIFF": "TiffImagePlugin",
     "BMP": "BmpImagePlugin",
     "AVIF": "AvifImagePlugin",
+    "JPEG2000": "Jpeg2KImagePlugin",
+    "PPM": "PpmImagePlugin",
 }
+# These decoders hand over finished frames of their own, which Pillow copies.
+_BYTES_PER_PIXEL = {"WEBP": 16, "AVIF": 16, "HEIF": 16, "JPEG2000": 28}
 _PREFIX_BYTES = 64
 _HEIF_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1"}
 
@@ -29,14 +34,16 @@ def _suffixes(names: str) -> frozenset[str]:
     return frozenset(f".{name}" for name in names.split())
 
 
-PICTURE_SUFFIXES = _suffixes("jpg jpeg jpe jfif mpo png apng webp avif avifs gif bmp tif tiff heic heif hif")
+PICTURE_SUFFIXES = _suffixes(
+    "jpg jpeg jpe jfif mpo png apng webp avif avifs gif bmp tif tiff heic heif hif jp2 j2k j2c jpf jpx pbm pgm ppm pnm"
+)
 RAW_SUFFIXES = _suffixes(
     "3fr arw cr2 cr3 crw dcr dng erf fff gpr iiq k25 kdc mef mos mrw nef nrw orf ori pef raf raw rw2 rwl "
     "sr2 srf srw x3f"
 )
 UNSUPPORTED_SUFFIXES = _suffixes(
-    "ai cur dcm dds dib emf eps exr fit fits hdr icns ico j2c j2k jp2 jpf jpx jxl jxr kra pam pbm pcd pct pcx "
-    "pfm pgm pict pnm ppm psb psd qoi sgi svg svgz tga wdp wmf xbm xcf xpm"
+    "ai cur dcm dds dib emf eps exr fit fits hdr icns ico jxl jxr kra pam pcd pct pcx pfm pict psb psd qoi sgi "
+    "svg svgz tga wdp wmf xbm xcf xpm"
 )
 
 
@@ -82,7 +89,11 @@ def _identify(file: IO[bytes], name: str) -> ImageFile.ImageFile:
     file.seek(0)
     format_name = _format_of(prefix)
     if format_name is None:
-        raise NotAnImageError(name, "it is not in a picture format that we read" if prefix else "the file is empty")
+        if (ending := os.path.splitext(name)[1].lower()) in UNSUPPORTED_SUFFIXES | RAW_SUFFIXES:
+            raise UnsupportedImageError(name, f"{ending} files are not read")
+        raise UnreadableImageError(
+            name, "it is not in a picture format that we read" if prefix else "the file is empty"
+        )
     if format_name == "JPEG":
         return JpegImagePlugin.JpegImageFile(file)  # also the first frame of an MPO
     if format_name == "HEIF":
@@ -91,6 +102,10 @@ def _identify(file: IO[bytes], name: str) -> ImageFile.ImageFile:
         from pillow_heif import HeifImageFile
 
         return HeifImageFile(file)
+    if format_name == "JPEG2000":
+        from cbir_faiss.images.jpeg2000 import Jpeg2000File
+
+        return Jpeg2000File(file, name)
     return Image.OPEN[format_name][0](file, "")
 
 
@@ -102,5 +117,4 @@ def decoding_bytes(image: ImageFile.ImageFile) -> int:
         # A progressive JPEG holds every 16-bit coefficient, whatever the scale.
         coefficients = 2 * len(image.getbands()) * pixels * scale**2 if "progressive" in image.info else 0
         return 5 * pixels + coefficients
-    # These decoders hand over finished frames of their own, which Pillow copies.
-    return pixels * (16 if image.format in ("WEBP", "AVIF", "HEIF") else 10)
+    return pixels * _BYTES_PER_PIXEL.get(image.format or "", 10)

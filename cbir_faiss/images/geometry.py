@@ -1,5 +1,8 @@
 """Sizes, EXIF orientations and crops."""
 
+import operator
+from collections.abc import Iterable
+
 from PIL import ExifTags, Image
 
 from cbir_faiss.errors import InvalidInputError
@@ -41,6 +44,16 @@ def orientation_of(image: Image.Image) -> int:
 
 def upright_size(stored: Size, orientation: int) -> Size:
     return (stored[1], stored[0]) if orientation >= 5 else stored
+
+
+def checked_crop(crop: Iterable[int] | None) -> Crop | None:
+    if crop is None:
+        return None
+    try:
+        x, y, width, height = map(operator.index, crop)
+    except (TypeError, ValueError):
+        raise InvalidInputError(f"Cannot crop to {crop!r}. Give x, y, width and height in whole pixels.") from None
+    return x, y, width, height
 
 
 def clip_crop(crop: Crop, size: Size) -> Crop:

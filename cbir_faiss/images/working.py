@@ -9,7 +9,13 @@ from typing import IO, NamedTuple
 import numpy as np
 from PIL import Image, ImageFile, TiffImagePlugin
 
-from cbir_faiss.errors import CbirError, InvalidInputError, UnreadableImageError
+from cbir_faiss.errors import (
+    CbirError,
+    InvalidInputError,
+    UnreachableImageError,
+    UnreadableImageError,
+    cause_of,
+)
 from cbir_faiss.images import jpeg
 from cbir_faiss.images.budget import DECODING
 from cbir_faiss.images.formats import decoding_bytes, open_header
@@ -18,6 +24,7 @@ from cbir_faiss.images.geometry import (
     TURNS,
     Crop,
     Size,
+    checked_crop,
     orientation_of,
     stored_box,
     upright_size,
@@ -44,13 +51,14 @@ def load_image(source: ImageSource, *, crop: Crop | None = None) -> np.ndarray:
 
 
 def read_picture(source: ImageSource, *, crop: Crop | None = None, longest: int = MAX_SIDE) -> Picture:
+    crop = checked_crop(crop)
     if isinstance(source, str | os.PathLike):
         name = os.path.expanduser(source)
         try:
             with open_regular_file(name) as file:
                 return decode(file, name, crop, longest)
         except OSError as error:
-            raise UnreadableImageError(name, error.strerror or str(error)) from error
+            raise UnreachableImageError(name, cause_of(error)) from error
     if isinstance(source, bytes | bytearray | memoryview):
         return decode(io.BytesIO(source), "the given bytes", crop, longest)
     if isinstance(source, np.ndarray):
@@ -72,8 +80,8 @@ def read_picture(source: ImageSource, *, crop: Crop | None = None, longest: int 
 
 def open_regular_file(path: str | bytes) -> IO[bytes]:
     """Open for reading, without waiting for a writer if the path is a named pipe."""
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        raise OSError("it is not a regular file")
+    if not stat.S_ISREG(mode := os.stat(path).st_mode):
+        raise OSError("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
     return open(path, "rb", buffering=2**16)
 
 
@@ -82,11 +90,11 @@ def decode(file: IO[bytes], name: str, crop: Crop | None = None, longest: int = 
     try:
         image = open_header(file, name)
         stored = image.size
-        if image.format == "JPEG":
-            if not jpeg.has_plain_end(file):
-                with DECODING.reserve(decoding_bytes(image)):
-                    file.seek(0)
-                    image = open_header(io.BytesIO(jpeg.with_end_marker(file.read())), name)
+        if image.format == "JPEG" and not jpeg.has_plain_end(file):
+            with DECODING.reserve(decoding_bytes(image)):
+                file.seek(0)
+                image = open_header(io.BytesIO(jpeg.with_end_marker(file.read())), name)
+        if image.format in ("JPEG", "JPEG2000"):
             _draft(image, crop, longest)
         with DECODING.reserve(decoding_bytes(image)):
             _allocate_large_tiff(image)
@@ -111,7 +119,7 @@ def _reason(error: Exception) -> str:
 
 
 def _draft(image: ImageFile.ImageFile, crop: Crop | None, longest: int) -> None:
-    """Let libjpeg shrink by 2, 4 or 8, as far as the wanted region stays at or above its working size."""
+    """Let the decoder shrink by a power of 2, as far as the wanted region stays at or above its working size."""
     left, top, right, bottom = stored_box(crop, image.size, orientation_of(image)) if crop else (0, 0, *image.size)
     width, height = working_size(right - left, bottom - top, longest)
     scale = min((right - left) // width, (bottom - top) // height)
@@ -154,6 +162,8 @@ def _from_array(array: np.ndarray) -> Image.Image:
     if array.dtype == np.uint16:
         array = (array >> 8).astype(np.uint8)
     elif array.dtype.kind == "f":
+        if np.count_nonzero(array > 2) > array.size / 2:
+            raise InvalidInputError("Floats run from 0 to 1, so this array would be all white. Divide it by 255.")
         array = np.rint(np.nan_to_num(array).clip(0, 1) * 255).astype(np.uint8)
     elif array.dtype != np.uint8:
         raise InvalidInputError(
