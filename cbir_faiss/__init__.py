@@ -24,11 +24,11 @@ _LAZY = {
     "methods": ("ImageContext", "Method", "describe", "describe_all", "get_method", "list_methods"),
     "index": ("MetricIndex",),
     "evaluation": ("Evaluation", "evaluate"),
-    "collection": ("Hit", "ImageIndex", "Photo", "SyncReport", "list_indexes"),
+    "collection": ("Hit", "Hits", "ImageIndex", "Photo", "SyncReport", "list_indexes"),
 }
 
 if TYPE_CHECKING:
-    from cbir_faiss.collection import Hit, ImageIndex, Photo, SyncReport, list_indexes
+    from cbir_faiss.collection import Hit, Hits, ImageIndex, Photo, SyncReport, list_indexes
     from cbir_faiss.evaluation import Evaluation, evaluate
     from cbir_faiss.images import load_image
     from cbir_faiss.index import MetricIndex
@@ -39,6 +39,7 @@ __all__ = [
     "CbirError",
     "Evaluation",
     "Hit",
+    "Hits",
     "ImageContext",
     "ImageIndex",
     "IndexBusyError",

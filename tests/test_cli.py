@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import os
 import pty
@@ -45,6 +46,7 @@ def test_index_search_and_manage(album, tmp_path):
     info = cbir_json("info")
     assert (info["images"], info["methods"], info["details"]["sch"]["dim"]) == (10, ["remsf", "sch", "histogram"], 64)
     assert [(one["name"], one["images"]) for one in cbir_json("list")] == [("default", 10)]
+    assert "or choose one of: default" in cbir("info", "-i", "defualt", status=1).stderr
     assert cbir_json("failures") == [{"path": f"{album}/cut.jpg", "kind": "failed", "reason": "the file is cut short"}]
     assert cbir_json("rebuild", "--factory", "HNSW8", "--recall", 0.9)["sch"]["faiss"] == "HNSW8"
     assert "HNSW8" in cbir("info").stdout
@@ -74,6 +76,24 @@ def test_awkward_names_survive_and_stay_text(tmp_path):
         assert {row["path"] for row in csv.DictReader(file)} == set(map(str, paths))
 
 
+def test_tables_for_spreadsheets(photos, album):
+    twin = album / os.fsdecode(b'a,"b"\n\xe9.png')
+    twin.write_bytes((album / "0002.png").read_bytes())
+    (album / "=cut.jpg").write_bytes(b"")
+    photos.refresh()
+
+    def table(*arguments):
+        printed = subprocess.run([*CBIR, *arguments, "--csv", "-i", photos.path], capture_output=True).stdout
+        assert printed.startswith(b"\xef\xbb\xbf")
+        return list(csv.DictReader(io.StringIO(printed.decode("utf-8-sig", "surrogateescape"), newline="")))
+
+    found = [(row["path"], float(row["distance"])) for row in table("search", album / "0001.png")]
+    assert found == [(hit.path, hit.distance) for hit in photos.search(album / "0001.png")]
+    copies = [(row["group"], row["copy"], row["path"]) for row in table("duplicates")]
+    assert copies == [("1", "best", str(album / "0002.png")), ("1", "identical", str(twin))]
+    assert table("failures") == [{"path": f"{album}/=cut.jpg", "kind": "failed", "reason": "the file is empty"}]
+
+
 def test_an_export_needs_only_faiss_and_numpy(photos, album, tmp_path):
     photos.remove(album / "0000.png")
     out = tmp_path / "out"
@@ -101,6 +121,10 @@ def test_mistakes_get_one_line_with_the_remedy(photos, album, tmp_path):
         (["index", album, "-m", "sift"], "Choose one of:"),
         (["search", query, "-m", "sift", *index], "Choose one of remsf, sch"),
         (["search", tmp_path / "text.jpg", *index], "Give a whole picture"),
+        (["search", tmp_path / "typo.jpg", *index], "Check the path"),
+        (["search", album, *index], "it is a folder"),
+        (["search", query, "--under", album / "tirp", *index], "Check the path's spelling"),
+        (["index", album, "--param", "sch.levels=4,2,2", "--param", "sch.levels=8,2,2"], "two sets of parameters"),
         (["rebuild", "--factory", "Nonsense", *index], "such as 'HNSW32'"),
     ]:
         done = cbir(*arguments, status=1)

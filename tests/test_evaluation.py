@@ -59,6 +59,16 @@ def test_it_ranks_as_search_does(labelled, tmp_path):
             assert result[system]["precision"]["5"] == pytest.approx(np.mean(right))
 
 
+def test_several_settings_of_one_method_are_compared(labelled):
+    base, expected = labelled
+    grid = [f"--param=remsf.{setting}" for setting in ("regions=1", "regions=3", "levels=21,3,3")]
+    result = cbir_json("evaluate", base / "classes", "-m", "remsf", "-m", "msf", *grid)
+    assert list(result) == ["remsf(regions=1)", "remsf(regions=3)", "msf"]
+    assert result["remsf(regions=1)"]["map"] == pytest.approx(result["msf"]["map"])
+    assert result["remsf(regions=3)"]["map"] == pytest.approx(expected["map"]) != result["msf"]["map"]
+    assert result["remsf(regions=1)"]["parameters"] == {"levels": [21, 3, 3], "steps": 50, "regions": 1}
+
+
 def lines(template, **options):
     return "".join(template.format(name=name, stem=name[:4], label=label, **options) for name, label in LABELS.items())
 

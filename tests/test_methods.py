@@ -1,3 +1,5 @@
+import json
+
 import literal
 import numpy as np
 import pytest
@@ -82,6 +84,13 @@ class TestAgainstTheLiteralVersion:
 )
 def test_parameters(name, parameters):
     given(small_images)(lambda pixels: assert_literal(pixels, name, **parameters))()
+
+
+def test_parameters_may_come_from_numpy_but_not_twice():
+    method = cbir.get_method("remsf", regions=np.int64(4), levels=np.array([8, 3, 3]))
+    assert json.dumps(method.parameters) == '{"levels": [8, 3, 3], "steps": 50, "regions": 4}'
+    with pytest.raises(cbir.CbirError, match="two sets of parameters"):
+        cbir.describe_all(GENERATED["noise"], [method, "remsf"])
 
 
 def test_every_color_falls_in_its_integer_bin():

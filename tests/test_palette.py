@@ -99,6 +99,8 @@ def test_pruning_never_drops_a_best_row(seed, count, k):
         ({"colors": ["blurple"]}, "Cannot read the colour 'blurple'"),
         ({"colors": ["red:-5"]}, "Cannot read the colour"),
         ({"colors": {"red": 70, "blue": 70}}, "add up to 140%"),
+        ({"colors": {"red": 0.6, "blue": 0.4}}, "look like fractions"),
+        ({"colors": [(255, 0, 0)]}, "Give a CSS name or hex"),
         ({"colors": ["red:100", "blue"]}, "leave none"),
         ({"colors": ["red"], "expand": True}, "only a count and a folder"),
         ({"colors": ["red"]}, "cbir index --method palette"),

@@ -61,6 +61,9 @@ def test_threshold_retrieval(photos, album, combine, threshold):
     hits = photos.search(album / "0001.png", ["remsf", "sch"], threshold=threshold, combine=combine)
     assert 1 < len(expected) < 9 and [hit.path for hit in hits] == expected
     assert photos.search(album / "0001.png", ["remsf", "sch"], k=1, threshold=threshold, combine=combine) == hits[:1]
+    assert photos.search(album / "0001.png", ["remsf", "sch"], 1, threshold=threshold, combine=combine).matches == len(
+        expected
+    )
 
 
 def test_a_threshold_retrieves_everything_where_the_largest_distance_is_zero(tmp_path):
@@ -101,13 +104,31 @@ def test_more_examples_pull_and_unlike_pushes(photos, album, name):
 def test_crop_and_under(photos, album):
     collage = Image.new("RGB", (96, 32))
     collage.paste(picture(3), (0, 0)), collage.paste(picture(7), (48, 0))
-    (hit,) = photos.search(collage, k=1, crop=(48, 0, 48, 32))
+    (hit,) = photos.search(collage, k=1, crop=np.array([48, 0, 48, 32]))
     assert (names([hit]), hit.distance) == (["0007.png"], 0)
     write_photos(album / "trip 2", [3])
     photos.refresh()
     for options in ({}, {"method": ["remsf", "sch"]}, {"threshold": 1.0, "k": 3}):
         found = names(photos.search(picture(3), under=album / "trip", **options))
         assert len(found) >= 3 and set(found) <= {"0006.png", "0007.png", "0008.png", "0009.png"}
+
+
+def test_browsing_one_folder(photos, album, tmp_path):
+    write_photos(tmp_path / "other", [20])
+    write_photos(album / "trip" / "inner", [21])
+    photos.add(tmp_path / "other", album / "trip" / "inner")
+    for folder, count in ((album / "trip", 5), (album, 11), (tmp_path, 12)):
+        inside = [photo for photo in photos.photos() if photo.path.startswith(f"{folder}/")]
+        assert (photos.photos(under=folder), photos.count(folder), len(inside)) == (inside, count, count)
+        assert photos.photos(1, 2, under=folder) == inside[1:3]
+
+
+def test_its_vectors_cannot_be_changed_under_it(photos):
+    vectors = photos.vectors("sch")
+    for change in (lambda: vectors.add(vectors.descriptors([1])), lambda: vectors.remove([1]), vectors.build):
+        with pytest.raises(cbir.CbirError, match="for searching only"):
+            change()
+    assert len(photos.search(picture(1), "sch", k=99)) == 10
 
 
 def test_an_empty_index_finds_nothing(tmp_path):
@@ -121,6 +142,10 @@ def test_an_empty_index_finds_nothing(tmp_path):
     [
         ({"method": "msf"}, "holds no method 'msf'"),
         ({"method": {"sch": -1}}, "weights of 0 or more"),
+        ({"method": cbir.get_method("remsf", regions=7)}, "holds 'remsf' with .*'regions': 3"),
+        ({"method": 5}, "a count as `k=`"),
+        ({"crop": (0.1, 0.1, 0.5, 0.5)}, "whole pixels"),
+        ({"crop": (1, 2, 3)}, "whole pixels"),
         ({"k": 0}, "k=0"),
         ({"threshold": 25}, "such as 0.25"),
         ({"combine": "xor"}, "'and' or 'or'"),

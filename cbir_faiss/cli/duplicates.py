@@ -1,13 +1,15 @@
 """`cbir duplicates`."""
 
 from cbir_faiss.cli import options
-from cbir_faiss.cli.output import print_json, print_table, progress_display, say
+from cbir_faiss.cli.output import print_csv, print_json, print_table, progress_display, say
 from cbir_faiss.text import counted
 
 
-def duplicates(index: options.Index = "default", json: options.Json = False) -> None:
+def duplicates(index: options.Index = "default", json: options.Json = False, csv: options.Csv = False) -> None:
     """List groups of copies and near-copies, the best copy first. Nothing is deleted."""
     from rich.filesize import decimal
+
+    from cbir_faiss.collection.tables import copy_rows, kind_of_copy
 
     with options.open_index(index) as photos, progress_display() as progress:
         groups = photos.duplicates(progress=progress)
@@ -16,18 +18,14 @@ def duplicates(index: options.Index = "default", json: options.Json = False) -> 
             [{"paths": [photo.path for photo in group], "ids": [photo.id for photo in group]} for group in groups]
         )
         return
-    rows = [
-        [
-            number,
-            "best" if place == 0 else "identical" if photo.hash == group[0].hash else "near",
-            f"{photo.width}×{photo.height}",
-            decimal(photo.size),
-            photo.path,
-        ]
-        for number, group in enumerate(groups, 1)
-        for place, photo in enumerate(group)
-    ]
-    if rows:
+    if csv:
+        print_csv(copy_rows(groups))
+    elif groups:
+        rows = (
+            [number, kind_of_copy(photo, group), f"{photo.width}×{photo.height}", decimal(photo.size), photo.path]
+            for number, group in enumerate(groups, 1)
+            for photo in group
+        )
         print_table(["Group", "Copy", "Pixels", "Size", "Path"], rows)
     spare = sum(photo.size for group in groups for photo in group[1:])
     say(f"{counted(len(groups), 'group')}; the lesser copies take {decimal(spare)}." if groups else "No copies found.")

@@ -28,19 +28,19 @@ def evaluate(
     jobs: options.Jobs = None,
     json: options.Json = False,
 ) -> None:
-    """Measure retrieval quality on labelled photos. No index is needed."""
+    """Measure retrieval quality on labelled photos. No index is needed. Repeat a `--param` to compare its values."""
     from cbir_faiss import evaluation
     from cbir_faiss.evaluation.report import check_directory, summary_rows, threshold_rows
     from cbir_faiss.methods.registry import default_methods
 
-    weights, configured = options.weighted_methods(method), options.configured_methods(param)
-    names = weights or [one.name for one in default_methods()]
+    weights = options.weighted_methods(method)
+    methods = options.configured_methods(weights or [one.name for one in default_methods()], param)
     if report:
         check_directory(report.expanduser())
     with progress_display() as progress:
         result = evaluation.evaluate(
             folder,
-            [configured.get(name, name) for name in dict.fromkeys([*names, *configured])],
+            methods,
             labels=labels,
             fusion=weights if any(":" in choice for choice in method or ()) else None,
             expand=expand,

@@ -21,7 +21,8 @@ def index(
     folders: Annotated[
         list[str] | None,
         typer.Argument(
-            help="Folders of photos, or URLs such as `s3://bucket/prefix`. With none, the known ones are refreshed."
+            metavar="[FOLDER]...",
+            help="Folders of photos, or URLs such as `s3://bucket/prefix`. With none, the known ones are refreshed.",
         ),
     ] = None,
     method: Annotated[
@@ -74,7 +75,6 @@ def update(
     from cbir_faiss.collection.roots import require_folder
     from cbir_faiss.methods.registry import default_methods
 
-    configured = options.configured_methods(settings)
     try:
         photos = ImageIndex.open(location)
     except IndexNotFoundError:
@@ -83,8 +83,8 @@ def update(
         for folder in folders:  # a typo must not leave an empty index behind
             require_folder(folder)
         names = names or [method.name for method in default_methods()]
-        photos = ImageIndex.create(location, [configured.get(name, name) for name in names])
-    methods = [configured.get(name, name) for name in dict.fromkeys([*names, *configured])]
+        photos = ImageIndex.create(location, options.configured_methods(names, settings))
+    methods = options.configured_methods(names, settings)
     cluster = dask_executor(scheduler, worker_count(jobs)) if scheduler else contextlib.nullcontext((None, jobs))
     with photos, cluster as (executor, workers), progress_display() as progress:
         try:

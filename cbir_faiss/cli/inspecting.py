@@ -3,7 +3,7 @@
 from typing import Any
 
 from cbir_faiss.cli import options
-from cbir_faiss.cli.output import print_json, print_table, say
+from cbir_faiss.cli.output import print_csv, print_json, print_table, say
 from cbir_faiss.errors import CbirError
 from cbir_faiss.text import printable
 
@@ -102,12 +102,14 @@ def methods(json: options.Json = False) -> None:
     )
 
 
-def failures(index: options.Index = "default", json: options.Json = False) -> None:
+def failures(index: options.Index = "default", json: options.Json = False, csv: options.Csv = False) -> None:
     """List the picture files that could not be read or were skipped, with reasons."""
     with options.open_index(index) as photos:
         found = photos.failures()
     if json:
         print_json([failure._asdict() for failure in found])
+    elif csv:
+        print_csv([("path", "kind", "reason"), *found])
     elif found:
         print_table(["Kind", "Path", "Reason"], ([one.kind, one.path, one.reason] for one in found))
     else:

@@ -17,7 +17,7 @@ def _report(json: bool, value: Any, sentence: str) -> None:
 
 
 def remove(
-    paths: Annotated[list[str], typer.Argument(help="Files or folders.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files or folders.")],
     index: options.Index = "default",
     json: options.Json = False,
 ) -> None:
@@ -80,7 +80,8 @@ def rebuild(
         str | None, typer.Option(metavar="STRING", help="A FAISS factory string, or `auto`. It is remembered.")
     ] = None,
     recall: Annotated[
-        float | None, typer.Option(min=0, max=1, help="The recall to calibrate for, at first 0.99. It is remembered.")
+        float | None,
+        typer.Option(min=0, max=1, metavar="R", help="The recall to calibrate for, at first 0.99. It is remembered."),
     ] = None,
     index: options.Index = "default",
     json: options.Json = False,

@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
+import itertools
 import json
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -38,8 +40,11 @@ Index = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Print a table for a spreadsheet.")]
 Expand = Annotated[bool, typer.Option("--expand", help="Re-rank the results by their own neighbours.")]
-Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Threads. By default, one per core.")]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Threads. By default, one per core.")
+]
 Parameters = Annotated[
     list[str] | None,
     typer.Option(
@@ -56,11 +61,11 @@ def open_index(location: str) -> "ImageIndex":
     return ImageIndex.open(location)
 
 
-def configured_methods(settings: list[str] | None) -> dict[str, "Method"]:
-    """The methods that `--param` names, by name."""
+def configured_methods(names: Iterable[str], settings: list[str] | None) -> list["str | Method"]:
+    """`names` and the methods that `--param` names. A repeated parameter gives one method for each value."""
     from cbir_faiss import get_method
 
-    parameters: dict[str, dict[str, Any]] = {}
+    choices: dict[str, dict[str, list[Any]]] = {name: {} for name in names}
     for setting in settings or ():
         if not (parts := re.fullmatch(r"([^.=]+)\.(\w+)=(.+)", setting)):
             raise typer.BadParameter(f"{setting!r} is not METHOD.NAME=VALUE.", param_hint="--param")
@@ -70,8 +75,12 @@ def configured_methods(settings: list[str] | None) -> dict[str, "Method"]:
         except ValueError:
             values = [text]
         several = isinstance(get_method(name).parameters.get(key), tuple)
-        parameters.setdefault(name, {})[key] = values if several or len(values) != 1 else values[0]
-    return {name: get_method(name, **values) for name, values in parameters.items()}
+        choices.setdefault(name, {}).setdefault(key, []).append(values if several or len(values) != 1 else values[0])
+    return [
+        get_method(name, **dict(zip(grid, values, strict=True))) if grid else name
+        for name, grid in choices.items()
+        for values in itertools.product(*grid.values())
+    ]
 
 
 def weighted_methods(choices: list[str] | None) -> dict[str, float] | None:

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from cbir_faiss.text import printable, progress_line
+from cbir_faiss.text import printable, progress_line, write_csv
 
 _LOG_SECONDS = 10
 
@@ -33,6 +33,12 @@ def route_messages() -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_csv(rows: Iterable[Iterable[object]]) -> None:
+    if sys.stdout.isatty():
+        rows = ([printable(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    write_csv(sys.stdout.buffer, rows)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cbir_faiss.cli import options
-from cbir_faiss.cli.output import print_json, print_table, say
+from cbir_faiss.cli.output import print_csv, print_json, print_table, say
 
 if TYPE_CHECKING:
     from cbir_faiss import Hit
@@ -20,22 +20,26 @@ class Combine(enum.StrEnum):
 
 def search(
     images: Annotated[
-        list[str] | None, typer.Argument(help="One example or several. `-` reads one from stdin.")
+        list[str] | None, typer.Argument(metavar="[IMAGE]...", help="One example or several. `-` reads one from stdin.")
     ] = None,
     method: Annotated[
         list[str] | None,
         options.method_option("A method. Repeat it to fuse several, each with an optional weight.", "NAME[:WEIGHT]"),
     ] = None,
     k: Annotated[
-        int | None, typer.Option("-k", min=1, help="How many results. By default 10, or all within `--threshold`.")
+        int | None,
+        typer.Option("-k", min=1, metavar="N", help="How many results. By default 10, or all within `--threshold`."),
     ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Compare every image, without a FAISS shortlist.")] = False,
     threshold: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Return all nearer than this share of the largest distance.")
+        float | None,
+        typer.Option(min=0, max=1, metavar="T", help="Return all nearer than this share of the largest distance."),
     ] = None,
     combine: Annotated[
         Combine,
-        typer.Option(case_sensitive=False, help="`and` or `or`: pass `--threshold` under every method, or any."),
+        typer.Option(
+            case_sensitive=False, metavar="RULE", help="Pass `--threshold` under every method (`and`) or any (`or`)."
+        ),
     ] = Combine.AND,
     unlike: Annotated[list[str] | None, typer.Option(metavar="IMAGE", help="A negative example. Repeatable.")] = None,
     crop: Annotated[
@@ -55,10 +59,11 @@ def search(
     ] = None,
     index: options.Index = "default",
     json: options.Json = False,
+    csv: options.Csv = False,
 ) -> None:
     """Find the photos that look like an example, or have a palette. An example's own file is left out."""
     if bool(images) == bool(color):
-        raise typer.BadParameter("Give either an example image or --color.")
+        raise typer.BadParameter("Give either an example image or --color, but not both.")
     weights, region = options.weighted_methods(method), _parse_crop(crop)
     with options.open_index(index) as photos:
         hits = photos.search(
@@ -79,6 +84,10 @@ def search(
             print_json(
                 [{"rank": rank} | {key: getattr(hit, key) for key in fields} for rank, hit in enumerate(hits, 1)]
             )
+        elif csv:
+            from cbir_faiss.collection.tables import hit_rows
+
+            print_csv(hit_rows(hits))
         elif hits:
             if pictures or (pictures is None and sys.stdout.isatty() and sys.stdin.isatty()):
                 from cbir_faiss.cli.pictures import MOST, show

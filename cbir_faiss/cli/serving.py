@@ -7,15 +7,16 @@ import typer
 from cbir_faiss.cli import indexing, options
 from cbir_faiss.cli.output import progress_display, say
 
-Port = Annotated[int | None, typer.Option(min=0, max=65535, help="By default 8501, or the next free one.")]
+Port = Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="By default 8501, or the next free one.")]
 Host = Annotated[
-    str, typer.Option(help="The address to listen on. Any but loopback needs an access token, which is printed.")
+    str,
+    typer.Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs an access token, which is printed."),
 ]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")]
 
 
 def serve(
-    folders: Annotated[list[str] | None, typer.Argument(help="Folders to index first.")] = None,
+    folders: Annotated[list[str] | None, typer.Argument(metavar="[FOLDER]...", help="Folders to index first.")] = None,
     port: Port = None,
     host: Host = "127.0.0.1",
     no_browser: NoBrowser = False,

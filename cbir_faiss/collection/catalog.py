@@ -1,6 +1,7 @@
 """The record of truth: its tables, and the questions asked of them."""
 
 import dataclasses
+import itertools
 import json
 import os
 import sqlite3
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cbir_faiss.collection.locations import PathLike, below, shown, spellings
+from cbir_faiss.collection.locations import PathLike, below, is_url, shown, spellings
 from cbir_faiss.errors import InvalidInputError
 
 SCHEMA = """
@@ -47,6 +48,7 @@ CREATE TRIGGER count_removed AFTER DELETE ON files BEGIN UPDATE totals SET image
 FAILED_KINDS = ("failed", "denied")
 SKIPPED_KINDS = ("unsupported", "needs-extra")
 
+_ALL = "1", ()
 _PHOTOS = (
     "SELECT files.id, location, path, size, width, height, hash, stamp FROM files CROSS JOIN roots ON roots.id = root "
 )
@@ -108,10 +110,13 @@ class Catalog:
 
     def integers(self, column: str, rest: str, values: tuple[Any, ...] = ()) -> np.ndarray:
         cursor = self.execute(f"SELECT {column} FROM {rest}", values)
-        return np.fromiter((row[0] for row in cursor), np.int64)
+        return np.fromiter(itertools.chain.from_iterable(cursor), np.int64)
 
-    def image_count(self) -> int:
-        return self.value("SELECT images FROM totals")
+    def image_count(self, under: PathLike | None = None) -> int:
+        condition, values = within = self._within(under)
+        if within is _ALL:
+            return self.value("SELECT images FROM totals")
+        return self.value(f"SELECT count(*) FROM files WHERE {condition}", values)
 
     def roots(self) -> dict[int, bytes]:
         return dict(self.execute("SELECT id, location FROM roots ORDER BY location"))
@@ -144,6 +149,29 @@ class Catalog:
         condition, values = span.condition()
         return self.integers("id", f"files WHERE {condition}", values)
 
+    def spans_under(self, path: PathLike) -> list[Span]:
+        """`spans` of a user's path, which must be more than a typo: on the disk, in the index, or both."""
+        location = self.known_location(path)
+        spans = self.spans(location)
+        if all(span.path for span in spans) and not (is_url(location) or os.path.lexists(location)):
+            condition, values = spans[0].condition()
+            if not self.value(f"SELECT 1 FROM files WHERE {condition}", values):
+                raise InvalidInputError(f"The index has nothing at {shown(location)}. Check the path's spelling.")
+        return spans
+
+    def _within(self, folder: PathLike | None) -> tuple[str, tuple[Any, ...]]:
+        """SQL for the files in `folder`, with its values. `_ALL` where that is every file."""
+        spans = None if folder is None else self.spans_under(folder)
+        if spans is None or sum(not span.path for span in spans) == len(self.roots()):
+            return _ALL
+        conditions, values = zip(*(span.condition() for span in spans), strict=True)
+        return " OR ".join(f"({condition})" for condition in conditions), sum(values, ())
+
+    def ids_under(self, folder: PathLike | None) -> np.ndarray | None:
+        """None means all images."""
+        condition, values = within = self._within(folder)
+        return None if within is _ALL else self.integers("id", f"files WHERE {condition}", values)
+
     def photo_at(self, path: PathLike) -> Photo | None:
         for location in spellings(path):
             if span := self.enclosing(location):
@@ -155,11 +183,12 @@ class Catalog:
         found = self._photos("WHERE files.id IN (SELECT value FROM json_each(?))", (json.dumps(list(ids)),))
         return {photo.id: photo for photo in found}
 
-    def page(self, offset: int, limit: int | None) -> Iterator[Photo]:
+    def page(self, offset: int, limit: int | None, under: PathLike | None) -> Iterator[Photo]:
         """Photos folder by folder, in order of name."""
+        condition, values = self._within(under)
+        chosen = f"SELECT id FROM files WHERE {condition} ORDER BY root, path LIMIT ? OFFSET ?"
         return self._photos(
-            "WHERE files.id IN (SELECT id FROM files ORDER BY root, path LIMIT ? OFFSET ?) ORDER BY root, path",
-            (-1 if limit is None else limit, offset),
+            f"WHERE files.id IN ({chosen}) ORDER BY root, path", (*values, -1 if limit is None else limit, offset)
         )
 
     def folders(self) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cbir_faiss import durable
-from cbir_faiss.errors import StorageError
+from cbir_faiss.errors import StorageError, cause_of
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"CBIR")
@@ -103,5 +103,4 @@ def storage_errors(directory: Path) -> Iterator[None]:
             remedy = "Check its free space and permissions, then run the command again."
         else:
             remedy = "Restore it from a backup, or run `cbir drop` and index the folders again."
-        cause = getattr(error, "strerror", None) or error
-        raise StorageError(f"Cannot use the index at {directory}: {cause}. {remedy}") from error
+        raise StorageError(f"Cannot use the index at {directory}: {cause_of(error)}. {remedy}") from error

@@ -14,10 +14,10 @@ from cbir_faiss.collection import export, lifecycle, roots, shortlists, verify
 from cbir_faiss.collection import query as queries
 from cbir_faiss.collection.catalog import Failure, Photo
 from cbir_faiss.collection.home import index_directory
-from cbir_faiss.collection.locations import PathLike, shown
+from cbir_faiss.collection.locations import PathLike, flattened, shown
 from cbir_faiss.collection.method_choice import choose_methods
 from cbir_faiss.collection.originals import open_unchanged, picture_of
-from cbir_faiss.collection.query import Example, Examples, Hit, MethodChoice
+from cbir_faiss.collection.query import Example, Examples, Hits, MethodChoice
 from cbir_faiss.collection.reader import Reader
 from cbir_faiss.collection.report import Progress, SyncReport, no_progress
 from cbir_faiss.collection.summary import summary
@@ -81,8 +81,10 @@ class ImageIndex:
         self.close()
 
     def __len__(self) -> int:
-        with self._reader.snapshot() as snapshot:
-            return snapshot.catalog.image_count()
+        return self.count()
+
+    def __repr__(self) -> str:
+        return f"ImageIndex({str(self.path)!r})"
 
     @property
     def methods(self) -> list[str]:
@@ -124,11 +126,10 @@ class ImageIndex:
         `methods` join those that the index has, and those in `redo` are computed afresh. Files are read by
         `jobs` threads, or by `executor`, in which case `jobs` is its number of workers.
         """
-        paths = [path for one in folders for path in ([one] if isinstance(one, str | os.PathLike) else one)]
         workers = worker_count(jobs)
         with open_writer(self.path) as writer, contextlib.ExitStack() as stack:
             choose_methods(writer, methods, redo)
-            looked_at = [root for path in paths for root in roots.add(writer.catalog, path)]
+            looked_at = [root for path in flattened(folders) for root in roots.add(writer.catalog, path)]
             writer.commit()
             executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
             chosen = sorted(set(looked_at if folders else writer.catalog.roots()))
@@ -140,10 +141,10 @@ class ImageIndex:
         """Bring every known folder up to date. Takes the keywords of `add`."""
         return self.add(**options)
 
-    def remove(self, *paths: PathLike) -> int:
+    def remove(self, *paths: PathLike | Iterable[PathLike]) -> int:
         """Forget files or folders, and return the number of images. Below a root they stay out until added."""
         with open_writer(self.path) as writer:
-            removed = roots.remove(writer, paths)
+            removed = roots.remove(writer, flattened(paths))
             shortlists.update(writer, no_progress)
         return removed
 
@@ -185,7 +186,7 @@ class ImageIndex:
         under: PathLike | None = None,
         expand: bool = False,
         colors: "Colors | None" = None,
-    ) -> list[Hit]:
+    ) -> Hits:
         """The photos most like one example or several, nearest first and ties by path.
 
         An example is a path, bytes, a file object, a PIL image, an RGB array or a `Photo`. Its own file is
@@ -198,7 +199,14 @@ class ImageIndex:
         """
         with self._reader.snapshot() as snapshot:
             if colors is not None:
-                if queries.as_list(query) or queries.as_list(unlike) or method or threshold or crop or expand:
+                if (
+                    queries.as_list(query)
+                    or queries.as_list(unlike)
+                    or method
+                    or threshold
+                    or expand
+                    or crop is not None
+                ):
                     raise InvalidInputError("A search by colours takes only a count and a folder. Leave the rest out.")
                 return queries.search_colors(snapshot, colors, k, under)
             return queries.search(
@@ -228,10 +236,15 @@ class ImageIndex:
         with self._reader.snapshot() as snapshot:
             return find_copies(snapshot, progress)
 
-    def photos(self, offset: int = 0, limit: int | None = None) -> list[Photo]:
-        """The indexed photos, by folder and name."""
+    def photos(self, offset: int = 0, limit: int | None = None, *, under: PathLike | None = None) -> list[Photo]:
+        """The indexed photos, or those in one folder, by folder and name."""
         with self._reader.snapshot() as snapshot:
-            return list(snapshot.catalog.page(offset, limit))
+            return list(snapshot.catalog.page(offset, limit, under))
+
+    def count(self, under: PathLike | None = None) -> int:
+        """The number of photos, or of those in one folder."""
+        with self._reader.snapshot() as snapshot:
+            return snapshot.catalog.image_count(under)
 
     def folders(self) -> list[str]:
         """Every folder with indexed photos in or below it, for `under`."""

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -11,7 +11,13 @@ import xxhash
 
 from cbir_faiss.collection import remote, thumbnails
 from cbir_faiss.collection.locations import is_url, shown, suffix
-from cbir_faiss.errors import CbirError, MissingExtraError, NotAnImageError, UnreadableImageError
+from cbir_faiss.errors import (
+    CbirError,
+    MissingExtraError,
+    UnreadableImageError,
+    UnsupportedImageError,
+    cause_of,
+)
 from cbir_faiss.images import working
 from cbir_faiss.images.formats import PICTURE_SUFFIXES, RAW_SUFFIXES, UNSUPPORTED_SUFFIXES
 from cbir_faiss.images.working import decode, open_regular_file
@@ -51,13 +57,13 @@ def content_hash(file: IO[bytes]) -> bytes:
     return hashlib.file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[call-overload]
 
 
-def versions(methods: Sequence[Method]) -> dict[str, str]:
+def versions(methods: Mapping[str, Method]) -> dict[str, str]:
     """All that decides which descriptors this process gives."""
-    return {"the working image": str(working.VERSION)} | {method.name: method.revision for method in methods}
+    return {"the working image": str(working.VERSION)} | {name: method.revision for name, method in methods.items()}
 
 
-def describing(methods: Sequence[Method], *, thumbnail: bool = True) -> Callable[[Sequence[bytes]], Batch]:
-    """A job that can be sent to a worker."""
+def describing(methods: Mapping[str, Method], *, thumbnail: bool = True) -> Callable[[Sequence[bytes]], Batch]:
+    """A job that can be sent to a worker. Its results have the keys of `methods`."""
     return functools.partial(describe_files, methods, versions(methods), thumbnail=thumbnail)
 
 
@@ -87,7 +93,7 @@ def _hash(location: bytes) -> Read | Unread:
 
 
 def describe_files(
-    methods: Sequence[Method], expected: dict[str, str], locations: Sequence[bytes], thumbnail: bool = True
+    methods: Mapping[str, Method], expected: dict[str, str], locations: Sequence[bytes], thumbnail: bool = True
 ) -> Batch:
     """`expected` is the writer's `versions(methods)`."""
     for part, version in versions(methods).items():
@@ -98,14 +104,14 @@ def describe_files(
             )
     contexts: list[ImageContext] = []
     batch = Batch(_each(lambda location: _read(location, contexts, thumbnail), locations))
-    for method in methods if contexts else ():
+    for name, method in methods.items() if contexts else ():
         try:
             descriptors = method.metric.checked(method.describe_batch(contexts), method.dim)
             if len(descriptors) != len(contexts):
                 raise ValueError(f"it gave {len(descriptors)} rows for {len(contexts)} images")
-            batch.descriptors[method.name] = descriptors
+            batch.descriptors[name] = descriptors
         except Exception as error:  # a broken plug-in must not take the other methods down
-            batch.method_errors[method.name] = str(error) or type(error).__name__
+            batch.method_errors[name] = str(error) or type(error).__name__
     return batch
 
 
@@ -119,9 +125,9 @@ def _read(location: bytes, contexts: list[ImageContext], thumbnail: bool) -> Rea
             digest = content_hash(file)
     except MissingExtraError as error:
         return Unread("needs-extra" if error.extra == "heic" else POSTPONED, str(error))
+    except UnsupportedImageError as error:
+        return Unread("unsupported", error.reason)
     except UnreadableImageError as error:
-        if ending in UNSUPPORTED_SUFFIXES and isinstance(error, NotAnImageError):
-            return Unread("unsupported", f"{ending} files are not read")
         return Unread("failed" if ending in PICTURE_SUFFIXES | UNSUPPORTED_SUFFIXES else "other", error.reason)
     except MemoryError:
         return Unread(POSTPONED, "there is not enough memory to decode it")
@@ -133,4 +139,4 @@ def _read(location: bytes, contexts: list[ImageContext], thumbnail: bool) -> Rea
 
 
 def _storage_fault(error: OSError) -> Unread:
-    return Unread("denied" if isinstance(error, PermissionError) else POSTPONED, error.strerror or str(error))
+    return Unread("denied" if isinstance(error, PermissionError) else POSTPONED, cause_of(error))

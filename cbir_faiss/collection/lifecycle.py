@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cbir_faiss.collection import catalog, database
-from cbir_faiss.collection.home import CATALOG, LOCK, THUMBNAILS, VECTOR_FILE
+from cbir_faiss.collection.home import CATALOG, LOCK, THUMBNAILS, VECTOR_FILE, list_indexes
 from cbir_faiss.collection.stored_method import StoredMethod
 from cbir_faiss.collection.writer import locked
 from cbir_faiss.durable import UNFINISHED
 from cbir_faiss.errors import IndexNotFoundError, InvalidInputError, StorageError
 from cbir_faiss.methods import Method
+from cbir_faiss.methods.describing import by_name
 
 # What a file system or a killed `create` leaves in an otherwise empty directory.
 _HARMLESS = {LOCK, CATALOG + UNFINISHED, ".DS_Store", "lost+found"}
@@ -21,7 +22,8 @@ _HARMLESS = {LOCK, CATALOG + UNFINISHED, ".DS_Store", "lost+found"}
 def require_index(directory: Path) -> None:
     with database.storage_errors(directory):
         if not (directory / CATALOG).exists():
-            raise IndexNotFoundError(f"There is no index at {directory}. Create one with `cbir index FOLDER`.")
+            others = f", or choose one of: {', '.join(names)}" if (names := list_indexes()) else ""
+            raise IndexNotFoundError(f"There is no index at {directory}. Create one with `cbir index FOLDER`{others}.")
         if not database.is_ours(directory / CATALOG):
             raise StorageError(
                 f"{directory / CATALOG} is unreadable, damaged or not a cbir-faiss catalog. "
@@ -32,13 +34,13 @@ def require_index(directory: Path) -> None:
 def create(directory: Path, methods: Sequence[Method]) -> None:
     if not methods:
         raise InvalidInputError("An index needs at least one method. Name one, or leave `methods` out.")
-    rows = {method.name: dataclasses.astuple(StoredMethod.empty(method)) for method in methods}
+    rows = [dataclasses.astuple(StoredMethod.empty(method)) for method in by_name(methods).values()]
     with database.storage_errors(directory):
         directory.mkdir(parents=True, exist_ok=True)
         _require_empty(directory)
     with locked(directory):
         _require_empty(directory)
-        database.create(directory / CATALOG, catalog.SCHEMA, {"methods": list(rows.values())})
+        database.create(directory / CATALOG, catalog.SCHEMA, {"methods": rows})
 
 
 def _require_empty(directory: Path) -> None:

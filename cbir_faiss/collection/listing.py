@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Collection, Iterator
 
 from cbir_faiss.collection.home import LOCK
+from cbir_faiss.errors import cause_of
 
 Entry = tuple[bytes, int, str]
 """A path relative to the root, a size, and a stamp that changes whenever the content may have."""
@@ -61,7 +62,7 @@ class FolderListing(Listing):
                 yield from self._files_in(folder, subfolders)
                 folders.extend(sorted(subfolders))  # of two links to one folder, always the same one wins
             except OSError as error:
-                self.unreadable[folder.rstrip(b"/")] = error.strerror or str(error)
+                self.unreadable[folder.rstrip(b"/")] = cause_of(error)
 
     def _files_in(self, folder: bytes, subfolders: list[bytes]) -> Iterator[Entry]:
         with os.scandir(self.root + folder) as entries:
@@ -78,7 +79,7 @@ class FolderListing(Listing):
                     if entry.is_symlink() and not isinstance(error, PermissionError):
                         self.dangling.append(path)
                     elif not isinstance(error, FileNotFoundError):
-                        self.unreadable[path] = error.strerror or str(error)
+                        self.unreadable[path] = cause_of(error)
                     continue
                 if entry.is_symlink() and not self._leads_somewhere_new(entry.path):
                     continue

@@ -2,12 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 
 _URL = re.compile(rb"[a-z][a-z0-9+]+://")
+
+
+def flattened(paths: Iterable[PathLike | Iterable[PathLike]]) -> list[PathLike]:
+    return [path for one in paths for path in ([one] if isinstance(one, str | os.PathLike) else one)]
 
 
 def is_url(location: bytes) -> bool:

@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from cbir_faiss.collection.stored_method import StoredMethod
 from cbir_faiss.collection.writer import Writer
 from cbir_faiss.methods import Method, get_method
-from cbir_faiss.methods.describing import Methods, listed
+from cbir_faiss.methods.describing import Methods, by_name, listed
 
 
 def choose_methods(writer: Writer, methods: Methods, redo: str | Iterable[str]) -> None:
     """Add the `methods` that the index lacks, and empty those in `redo`."""
     redone = {redo} if isinstance(redo, str) else set(redo)
-    for choice in [*listed(methods), *sorted(redone)]:
-        name = choice.name if isinstance(choice, Method) else choice
+    chosen = listed(methods)
+    configured = by_name(choice for choice in chosen if isinstance(choice, Method))
+    for name in dict.fromkeys([*(one.name if isinstance(one, Method) else one for one in chosen), *sorted(redone)]):
+        choice = configured.get(name, name)
         old = writer.methods.get(name)
         if old is None:
             writer.put_method(StoredMethod.empty(get_method(choice)))

@@ -9,9 +9,9 @@ from cbir_faiss.collection.jobs import content_hash, open_original
 from cbir_faiss.collection.listing import stamp_of
 from cbir_faiss.collection.locations import is_url
 from cbir_faiss.collection.reader import Snapshot
-from cbir_faiss.errors import UnreadableImageError
+from cbir_faiss.errors import UnreachableImageError, cause_of
 from cbir_faiss.images import MAX_SIDE, Crop, ImageSource, Picture, read_picture
-from cbir_faiss.images.geometry import clip_crop, working_size
+from cbir_faiss.images.geometry import checked_crop, clip_crop, working_size
 from cbir_faiss.images.working import decode
 
 
@@ -33,11 +33,12 @@ def open_unchanged(photo: Photo) -> IO[bytes]:
             stack.pop_all()
             return file
     except OSError as error:
-        raise UnreadableImageError(photo.path, error.strerror or str(error)) from error
+        raise UnreachableImageError(photo.path, cause_of(error)) from error
 
 
 def picture_of(snapshot: Snapshot, source: ImageSource | Photo, crop: Crop | None, longest: int = MAX_SIDE) -> Picture:
     """The picture of any example. An offline photo's thumbnail stands in for it."""
+    crop = checked_crop(crop)
     if isinstance(source, Photo):
         path = source.path
     elif isinstance(source, str) and is_url(os.fsencode(source)):
@@ -53,7 +54,7 @@ def picture_of(snapshot: Snapshot, source: ImageSource | Photo, crop: Crop | Non
             return Picture(
                 read_picture(thumbnail, crop=crop and _on_thumbnail(crop, size), longest=longest).image, size
             )
-        raise UnreadableImageError(path, error.strerror or str(error)) from error
+        raise UnreachableImageError(path, cause_of(error)) from error
 
 
 def _on_thumbnail(crop: Crop, size: tuple[int, int]) -> Crop:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +18,7 @@ from cbir_faiss.errors import InvalidInputError, UnknownMethodError
 from cbir_faiss.images import Crop, ImageSource
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.methods import ImageContext, Method
+from cbir_faiss.methods.describing import listed
 from cbir_faiss.methods.registry import PALETTE_METHOD
 
 if TYPE_CHECKING:
@@ -39,6 +40,15 @@ class Hit(Photo):
     """Each method's share of the fused score. They sum to 1."""
 
 
+class Hits(list[Hit]):
+    """A search's results, nearest first."""
+
+    def __init__(self, hits: Iterable[Hit] = (), matches: int | None = None) -> None:
+        super().__init__(hits)
+        self.matches = len(self) if matches is None else matches
+        """How many photos passed the threshold, before `k` cut the list short."""
+
+
 Example = ImageSource | Photo
 Examples = Example | Sequence[Example]
 MethodChoice = str | Method | Sequence[str | Method] | Mapping[str, float]
@@ -46,8 +56,7 @@ MethodChoice = str | Method | Sequence[str | Method] | Mapping[str, float]
 
 def method_weights(method: MethodChoice) -> dict[str, float]:
     if not isinstance(method, Mapping):
-        chosen = [method] if isinstance(method, str | Method) else method
-        method = {one.name if isinstance(one, Method) else one: 1.0 for one in chosen}
+        method = {one.name if isinstance(one, Method) else one: 1.0 for one in listed(method)}
     if not all(0 <= weight < math.inf for weight in method.values()) or not any(method.values()):
         raise InvalidInputError(f"Cannot search by {dict(method)}. Give weights of 0 or more, at least one above 0.")
     return {name: weight for name, weight in method.items() if weight}
@@ -66,7 +75,7 @@ def search(
     crop: Crop | None,
     under: PathLike | None,
     expand: bool,
-) -> list[Hit]:
+) -> Hits:
     k = None if k is None else positive("k", k)
     if combine not in ("and", "or"):
         raise InvalidInputError(f"Cannot combine by '{combine}'. Give 'and' or 'or'.")
@@ -78,12 +87,16 @@ def search(
         raise InvalidInputError(
             "A threshold applies to true distances, which expanding changes. Choose one of the two."
         )
-    weights = method_weights(snapshot.default_method if method is None else method)
+    method = snapshot.default_method if method is None else method
+    weights = method_weights(method)
+    for one in listed(method):
+        if isinstance(one, Method):
+            snapshot.stored(one.name).require_same(one)
     indexes = {name: snapshot.vectors(name) for name in weights}
     likes, unlikes = as_list(query), as_list(unlike)
     if not likes:
         raise InvalidInputError("There is nothing to search for. Give at least one example.")
-    if crop and len(likes) > 1:
+    if crop is not None and len(likes) > 1:
         raise InvalidInputError("A crop applies to one example. Give one, or leave the crop out.")
     liked = [_Described(snapshot, example, crop) for example in likes]
     unliked = [_Described(snapshot, example, None) for example in unlikes]
@@ -97,19 +110,18 @@ def search(
         for name, index in indexes.items()
     ]
     own_files = np.array([example.photo.id for example in liked + unliked if example.photo], np.int64)
-    among = _ids_under(snapshot, under)
+    among = snapshot.catalog.ids_under(under)
     if threshold is not None:
         scored = scoring.score(terms, scoring.searched_ids(terms, among, own_files))
         relative = scoring.relative(scored.distances, combine)
-        scored = (scored._replace(scores=relative) if len(terms) > 1 else scored).take(relative < threshold).best(k)
-    else:
-        k = k or DEFAULT_K
-        scored = scoring.nearest(terms, max(k, expansion.POOL) if expand else k, among, own_files, exact)
-        scored = expansion.expanded(terms, scored).best(k) if expand else scored
-    return _hits(snapshot, list(weights), scored)[:k]
+        scored = (scored._replace(scores=relative) if len(terms) > 1 else scored).take(relative < threshold)
+        return Hits(_hits(snapshot, list(weights), scored, k), matches=len(scored.ids))
+    k = k or DEFAULT_K
+    scored = scoring.nearest(terms, max(k, expansion.POOL) if expand else k, among, own_files, exact)
+    return Hits(_hits(snapshot, list(weights), expansion.expanded(terms, scored) if expand else scored, k))
 
 
-def search_colors(snapshot: Snapshot, colors: "Colors", k: int | None, under: PathLike | None) -> list[Hit]:
+def search_colors(snapshot: Snapshot, colors: "Colors", k: int | None, under: PathLike | None) -> Hits:
     """An exact scan: with part of the picture left free, no embedding ranks as the true cost does."""
     from cbir_faiss.methods.palette import matching, wishes
 
@@ -117,12 +129,11 @@ def search_colors(snapshot: Snapshot, colors: "Colors", k: int | None, under: Pa
     if PALETTE_METHOD not in snapshot.methods:
         raise UnknownMethodError(f"The index has no palettes. Add them with `cbir index --method {PALETTE_METHOD}`.")
     snapshot.stored(PALETTE_METHOD).describer()
-    matrix, ids, allowed = snapshot.vectors(PALETTE_METHOD).view(_ids_under(snapshot, under))
+    matrix, ids, allowed = snapshot.vectors(PALETTE_METHOD).view(snapshot.catalog.ids_under(under))
     parts = map_blocks(lambda part: matching.match(wanted, matrix[part], allowed[part], k), len(ids), _SCAN_ROWS)
     distances = np.concatenate([np.empty(0, np.float32), *parts])
     found = np.flatnonzero(distances >= 0)
-    scores = distances[found]
-    return _hits(snapshot, [PALETTE_METHOD], scoring.Scored(ids[found], scores, scores[None], scores[None]).best(k))[:k]
+    return Hits(_hits(snapshot, [PALETTE_METHOD], scoring.Scored.plain(ids[found], distances[found]), k))
 
 
 def as_list(examples: Examples) -> list[Example]:
@@ -140,7 +151,7 @@ class _Described:
         self._as_indexed = self.photo is not None and (isinstance(example, Photo) or not is_changed(self.photo))
 
     def descriptor(self, name: str) -> np.ndarray:
-        if self.photo and self._as_indexed and not self._crop:
+        if self.photo and self._as_indexed and self._crop is None:
             index = self._snapshot.vectors(name)
             if index.contains([self.photo.id])[0]:
                 return index.descriptors([self.photo.id])[0]
@@ -159,18 +170,8 @@ def indexed_photo(snapshot: Snapshot, example: Example) -> Photo | None:
     return snapshot.catalog.photo_at(example) if isinstance(example, str | os.PathLike) else None
 
 
-def _ids_under(snapshot: Snapshot, folder: PathLike | None) -> np.ndarray | None:
-    """None means all images."""
-    if folder is None:
-        return None
-    catalog = snapshot.catalog
-    spans = catalog.spans(catalog.known_location(folder))
-    if sum(not span.path for span in spans) == len(catalog.roots()):
-        return None
-    return np.concatenate([catalog.ids_in(span) for span in spans])
-
-
-def _hits(snapshot: Snapshot, names: list[str], scored: scoring.Scored) -> list[Hit]:
+def _hits(snapshot: Snapshot, names: list[str], scored: scoring.Scored, k: int | None) -> list[Hit]:
+    scored = scored.best(k)
     ids = scored.ids.tolist()
     photos = snapshot.catalog.photos(ids)
     hits = []
@@ -181,4 +182,4 @@ def _hits(snapshot: Snapshot, names: list[str], scored: scoring.Scored) -> list[
         shares = {name: part / total if total else 1 / len(names) for name, part in zip(names, parts, strict=True)}
         own = dict(zip(names, distances, strict=True))
         hits.append(Hit(**vars(photos[image_id]), distance=score, distances=own, shares=shares))
-    return sorted(hits, key=lambda hit: (hit.distance, hit.path))
+    return sorted(hits, key=lambda hit: (hit.distance, hit.path))[:k]

@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from cbir_faiss.collection import database, thumbnails
 from cbir_faiss.collection.catalog import Catalog, Photo
 from cbir_faiss.collection.home import CATALOG, THUMBNAILS
 from cbir_faiss.collection.stored_method import StoredMethod
-from cbir_faiss.errors import StorageError, UnknownMethodError
+from cbir_faiss.errors import InvalidInputError, StorageError, UnknownMethodError
 from cbir_faiss.index import EXACT_BELOW, MetricIndex, Shortlist, cache
 from cbir_faiss.methods.registry import DEFAULT_METHOD
 
@@ -45,6 +46,18 @@ class _Pool:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+
+class _SearchOnly(MetricIndex):
+    """All of a reader's searches share it, so a change would corrupt their results."""
+
+    def _refuse(self, *arguments: object, **options: object) -> NoReturn:
+        raise InvalidInputError(
+            "An ImageIndex's vectors are for searching only. Change the photos through the ImageIndex, "
+            "or add `descriptors(ids())` to a MetricIndex of your own."
+        )
+
+    add = remove = build = _refuse
 
 
 class _Mapped:
@@ -105,7 +118,7 @@ class Snapshot:
             if files.index is None or files.cache_identity != identity:
                 shortlist = self._reader.shortlist(stored, identity)
                 removed = stored.dead_rows(self.catalog)
-                files.index = MetricIndex.over(stored.method.metric, descriptors, ids, removed, shortlist)
+                files.index = _SearchOnly.over(stored.method.metric, descriptors, ids, removed, shortlist)
                 files.cache_identity = identity
                 if lacking := self.catalog.image_count() - stored.images:
                     _log.warning("%d images lack '%s' and are not searched. Run `cbir index`.", lacking, name)

@@ -11,7 +11,11 @@ from typing import IO, Any, TypeVar
 from urllib.parse import urlsplit
 
 from cbir_faiss.collection.listing import Entry, Listing, is_passed_over
-from cbir_faiss.errors import InvalidInputError, MissingExtraError
+from cbir_faiss.errors import (
+    InvalidInputError,
+    MissingExtraError,
+    cause_of,
+)
 from cbir_faiss.images.formats import is_picture
 
 Result = TypeVar("Result")
@@ -102,7 +106,7 @@ class ObjectListing(Listing):
                 if last and not (left_out or last.startswith(b"._") or any(map(is_passed_over, folders))):
                     yield os.fsencode(name), size, stamp
         except (OSError, MissingExtraError) as error:  # a listing that broke off says nothing about what is gone
-            self.unreadable[b""] = getattr(error, "strerror", None) or str(error)
+            self.unreadable[b""] = cause_of(error)
 
 
 def _s3_objects(filesystem: Any, prefix: str) -> Iterator[tuple[str, int, str]]:

@@ -57,22 +57,21 @@ def _is_listed(catalog: Catalog, around: Span, location: bytes) -> bool:
 
 def remove(writer: Writer, paths: Sequence[PathLike]) -> int:
     """Forget files and folders. Below a root they stay excluded. Returns the number of images forgotten."""
+    for path in paths:
+        writer.catalog.spans_under(path)  # one typo stops them all
     locations = {writer.catalog.known_location(path) for path in paths}
     return sum(_remove(writer, location) for location in sorted(locations, reverse=True))  # innermost first
 
 
 def _remove(writer: Writer, location: bytes) -> int:
     catalog = writer.catalog
-    spans = catalog.spans(location)
     removed = 0
-    for span in spans:
+    for span in catalog.spans(location):
         condition, values = span.condition()
         removed += writer.delete(catalog.ids_in(span))
         catalog.execute(f"DELETE FROM failures WHERE {condition}", values)
         if not span.path:
             catalog.execute("DELETE FROM roots WHERE id = ?", (span.root,))
-    if not removed and all(span.path for span in spans) and not (is_url(location) or os.path.lexists(location)):
-        raise InvalidInputError(f"The index has nothing at {shown(location)}. Check the path's spelling.")
     catalog.execute("DELETE FROM hashed")
     catalog.execute("DELETE FROM excluded WHERE location BETWEEN ? AND ?", below(location + b"/"))
     if catalog.enclosing(location):

@@ -63,6 +63,11 @@ class Scored(NamedTuple):
     parts: np.ndarray
     """(terms, ids): what each term adds to the score."""
 
+    @classmethod
+    def plain(cls, ids: np.ndarray, distances: np.ndarray) -> "Scored":
+        """One term, which scores by its distance."""
+        return cls(ids, distances, distances[None], distances[None])
+
     def take(self, places: np.ndarray) -> "Scored":
         return Scored(self.ids[places], self.scores[places], self.distances[:, places], self.parts[:, places])
 
@@ -82,7 +87,7 @@ def score(terms: Sequence[Term], ids: np.ndarray) -> Scored:
 def fused(terms: Sequence[Term], ids: np.ndarray, distances: np.ndarray) -> Scored:
     """One term scores by its distance; several by the weighted mean of their scaled distances."""
     if len(terms) == 1:
-        return Scored(ids, distances[0], distances, distances)
+        return Scored.plain(ids, distances[0])
     parts = fusion_parts(terms, distances)
     return Scored(ids, parts.sum(axis=0), distances, parts)
 
@@ -120,7 +125,7 @@ def _nearest_to_one(term: Term, k: int, among: np.ndarray | None, without: np.nd
         kept = (ids >= 0) & (ids[:, None] != without).all(axis=1)
         scores = distances[kept]
         if ids[-1] < 0 or scores[-1] > scores[k - 1]:
-            return Scored(ids[kept], scores, scores[None], scores[None]).best(k)
+            return Scored.plain(ids[kept], scores).best(k)
         depth = min(8 * depth, len(term.index) + 1)  # the tie at the k-th place goes on
 
 

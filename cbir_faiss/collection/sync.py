@@ -51,11 +51,11 @@ class Sync:
         report.failed = len(report.failures) - report.skipped
         return report
 
-    def _describers(self, names: Sequence[str]) -> list[Method]:
-        methods = []
+    def _describers(self, names: Sequence[str]) -> dict[str, Method]:
+        methods = {}
         for name in names:
             try:
-                methods.append(self._writer.methods[name].describer())
+                methods[name] = self._writer.methods[name].describer()
             except CbirError as error:
                 self._report.warn(f"'{name}' keeps its data but describes no more images. {error}")
         return methods
@@ -103,7 +103,7 @@ class Sync:
         writer, images = self._writer, self._catalog.image_count()
         bare = writer.reconcile_thumbnails()
         incomplete = [name for name, stored in writer.methods.items() if stored.images < images]
-        names = [method.name for method in self._describers(incomplete)]
+        names = list(self._describers(incomplete))
         if not names:
             return {(): bare} if len(bare) else {}
         everything = self._catalog.integers("id", "files")

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from pathlib import Path
 
@@ -33,7 +33,7 @@ class Dataset:
 def load(
     folder: Path,
     table_path: Path | None,
-    methods: Sequence[Method],
+    methods: Mapping[str, Method],
     executor: Executor,
     workers: int,
     progress: Progress,
@@ -49,7 +49,7 @@ def load(
     table = _table(folder, table_path, [os.fsdecode(file.path) for file in files])
 
     names: list[str] = []
-    descriptors = {method.name: np.empty((len(files), method.dim), np.float32) for method in methods}
+    descriptors = {name: np.empty((len(files), method.dim), np.float32) for name, method in methods.items()}
     job = describing(methods, thumbnail=False)
     for batch_files, batch in Pipeline(executor, workers, {0: root}, progress, lambda: None).run(
         "Describing", job, files, len(files)

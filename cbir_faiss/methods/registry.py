@@ -7,6 +7,8 @@ import pkgutil
 import re
 from typing import Any
 
+import numpy as np
+
 from cbir_faiss.errors import InvalidInputError, PluginError, UnknownMethodError
 from cbir_faiss.methods.base import Method
 from cbir_faiss.metrics import Metric
@@ -75,9 +77,13 @@ def get_method(name: str | Method, /, **parameters: Any) -> Method:
     if unknown := parameters.keys() - method.parameters.keys():
         known = ", ".join(method.parameters) or "none"
         raise InvalidInputError(f"{method.name} has no parameter '{min(unknown)}'. Its parameters: {known}.")
-    # JSON has no tuples, and parameters must be hashable.
-    frozen = {key: tuple(value) if isinstance(value, list) else value for key, value in parameters.items()}
-    return dataclasses.replace(method, **frozen)
+    return dataclasses.replace(method, **{key: _plain(value) for key, value in parameters.items()})
+
+
+def _plain(value: Any) -> Any:
+    """Parameters are stored as JSON, which has no NumPy numbers, and must be hashable, which lists are not."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return tuple(map(_plain, value)) if isinstance(value, list | tuple | range) else value
 
 
 def list_methods() -> list[Method]:

@@ -18,10 +18,13 @@ def parse(colors: Colors) -> list[tuple[str, float]]:
     """Hex colours with their percentages. Those given without one split what is left of 100."""
     if isinstance(colors, Mapping):
         colors = [color if share is None else f"{color}:{share}" for color, share in colors.items()]
-    wishes = [_parse_one(text) for text in ([colors] if isinstance(colors, str) else colors)]
+    texts = [colors] if isinstance(colors, str) else list(map(str, colors))
+    wishes = [_parse_one(text) for text in texts]
     if not 0 < len(wishes) <= MAX_COLORS:
         raise InvalidInputError(f"Got {len(wishes)} colours. Give from 1 to {MAX_COLORS}.")
     given, unshared = sum(share or 0 for _, share in wishes), sum(share is None for _, share in wishes)
+    if given and all((share or 0) < 1 for _, share in wishes) and "%" not in "".join(texts):
+        raise InvalidInputError("Shares are percentages, and these look like fractions. Give 60 for 0.6, or 0.6%.")
     if given > 101 or (unshared and given >= 100):  # 101 allows for rounding
         raise InvalidInputError(
             f"The shares add up to {given:g}%{', and leave none for the other colours' * (given <= 101)}. "
