@@ -5,6 +5,7 @@ import streamlit as st
 from cbir_faiss import CbirError, IndexNotFoundError
 
 from . import colors, controls, copies, detail, examples, folders, gallery, results, state, widgets
+from .markdown import plain
 from .site import Site
 from .state import NO_QUERY, Visit, bound, change
 
@@ -21,7 +22,7 @@ def show(site: Site) -> None:
     try:
         _show(site)
     except CbirError as error:
-        st.error(widgets.plain(error))
+        st.error(plain(error))
 
 
 def _show(site: Site) -> None:

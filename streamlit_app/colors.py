@@ -1,14 +1,16 @@
 """Search by palette."""
 
 import functools
-import time
+import itertools
 
 import streamlit as st
 
 from cbir_faiss import CbirError, Photo
+from cbir_faiss.collection.tables import hit_rows
 from cbir_faiss.methods.palette.wishes import parse
 
 from . import results, widgets
+from .markdown import plain
 from .state import NO_QUERY, Visit, bound, change
 
 _STARTER = ("#d2691e:50", "#008080:30")
@@ -22,7 +24,9 @@ def start() -> None:
 def from_example(visit: Visit, example: bytes | Photo) -> None:
     shares = visit.photos.palette(example, crop=visit.crop if [example] == visit.examples else None)
     change(**NO_QUERY | {"view": ""})
-    _write([(color, int(share)) for color, share in shares.items() if share >= 1])
+    ends = [round(end) for end in itertools.accumulate(shares.values(), initial=0.0)]  # so that they sum to 100
+    whole = (end - start for start, end in itertools.pairwise(ends))
+    _write([(color, share) for color, share in zip(shares, whole, strict=True) if share])
 
 
 def _write(wishes: list[tuple[str, int]]) -> None:
@@ -30,10 +34,11 @@ def _write(wishes: list[tuple[str, int]]) -> None:
 
 
 def show(visit: Visit) -> None:
+    search = visit.search
     try:
-        wishes = [(color, max(1, int(share))) for color, share in parse(visit.search.color)]
+        wishes = [(color, max(1, int(share))) for color, share in parse(search.color)]
     except CbirError as error:
-        st.error(widgets.plain(error))
+        st.error(plain(error))
         return
 
     def recolor(place: int, color: str) -> None:
@@ -60,7 +65,7 @@ def show(visit: Visit) -> None:
                 picked = bound(f"color_{place}", color, functools.partial(recolor, place))
                 st.color_picker(f"Colour {place + 1}", label_visibility="collapsed", **picked)
                 shared = bound(f"share_{place}", share, functools.partial(reshare, place, color))
-                st.slider(f"Share {place + 1}", 1, 100, format="%d%%", label_visibility="collapsed", **shared)
+                st.slider(f"`{color}`", 1, 100, format="%d%%", **shared)
                 without = [*wishes[:place], *wishes[place + 1 :]]
                 st.button(
                     "",
@@ -71,12 +76,10 @@ def show(visit: Visit) -> None:
                     icon=":material/close:",
                     type="tertiary",
                 )
-    started = time.perf_counter()
-    hits = visit.photos.search(colors=visit.search.color, k=visit.search.k, under=visit.under)
-    line = results.count_line(hits, started)
+    hits, line = results.timed(lambda: visit.photos.search(colors=search.color, k=search.k, under=visit.under))
     with st.container(horizontal=True, vertical_alignment="center"):
         added = (len(wishes), "#f0e6d2", 15)
         st.button("Add a colour", icon=":material/add:", disabled=len(wishes) >= _MOST, on_click=reshare, args=added)
-        results.csv_button(hits)
+        widgets.csv_button(lambda: hit_rows(hits), "results.csv")
         st.caption(line + (f". {free}% may be any colour." if free > 0 else ""), width="content")
     widgets.grid("results", widgets.hit_tiles(visit.label, hits), "open", ["search"])

@@ -7,8 +7,8 @@ import streamlit as st
 
 from cbir_faiss.text import printable
 
+from .markdown import plain
 from .state import MAX_RESULTS, Visit, bound, change
-from .widgets import plain
 
 _PAPERS_THRESHOLD = 0.25
 _MAX_FOLDERS = 3000
@@ -88,5 +88,7 @@ def _folder_filter(visit: Visit) -> None:
         index=None,
         format_func=lambda folder: folder.removeprefix(above),
         placeholder="All folders",
-        **bound("folder", visit.under if visit.under in folders else None, lambda folder: change(under=folder or "")),
+        **bound(
+            "folder", visit.under if visit.under in folders else None, lambda folder: change(under=folder or "", page=1)
+        ),
     )

@@ -1,42 +1,43 @@
 """Groups of copies. The page only shows them."""
 
-import math
+from os.path import dirname
 
 import streamlit as st
 from rich.filesize import decimal
 
 from cbir_faiss import Photo
-from cbir_faiss.text import printable
+from cbir_faiss.collection.tables import copy_rows, kind_of_copy
+from cbir_faiss.text import counted, printable
 
 from . import widgets
-from .gallery import pager
-from .state import MAX_RESULTS, Visit
+from .state import MAX_RESULTS, Visit, current_page
 
 _PER_PAGE = 12
 
 
 def show(visit: Visit) -> None:
-    again = st.button("Look again", icon=":material/refresh:")
+    bar = st.container(horizontal=True, vertical_alignment="center")
     key = f"copies_{visit.label}"
-    if again or key not in st.session_state:
+    if bar.button("Look again", icon=":material/refresh:") or key not in st.session_state:
         with st.empty():
             st.session_state[key] = visit.photos.duplicates(progress=widgets.progress_bar())
             st.empty()
     groups: list[list[Photo]] = st.session_state[key]
-    st.caption(f"{len(groups):,} groups of copies and near-copies, the best copy first. Nothing is deleted.")
-    pages = max(1, math.ceil(len(groups) / _PER_PAGE))
-    page = min(visit.search.page, pages)
+    with bar:
+        widgets.csv_button(lambda: copy_rows(groups), "copies.csv")
+        st.caption(f"{counted(len(groups), 'group')} of copies, the best first. Nothing is deleted.", width="content")
+    page, pages = current_page(visit.search, len(groups), _PER_PAGE)
     for number, group in enumerate(groups[(page - 1) * _PER_PAGE : page * _PER_PAGE]):
         tiles = [
             widgets.tile(
                 visit.label,
                 photo,
-                title=printable(photo.path),
-                detail=f"{photo.width} × {photo.height}, {decimal(photo.size)}",
-                rank="best" if place == 0 else None,
+                # Copies often differ only in their folder.
+                detail=f"{photo.width} × {photo.height}, {decimal(photo.size)}\n{printable(dirname(photo.path))}",
+                rank=kind_of_copy(photo, group),
             )
-            for place, photo in enumerate(group[:MAX_RESULTS])
+            for photo in group[:MAX_RESULTS]
         ]
         with st.container(border=True):
-            widgets.grid(f"group_{number}", tiles, "open", ["search"], "small")
-    pager(page, pages)
+            widgets.grid(f"group_{number}", tiles, "open", ["search"], "whole")
+    widgets.pager(page, pages)

@@ -12,7 +12,7 @@ from cbir_faiss.text import printable
 
 from . import colors, why, widgets
 from .routes import file_name, photo_url
-from .state import Visit
+from .state import Visit, act
 
 
 def show_if_opened(visit: Visit) -> None:
@@ -49,7 +49,7 @@ def _dialog(visit: Visit, photo: Photo, methods: list[str]) -> None:
                 }
             for action, (label, icon) in actions.items():
                 if st.button(label, icon=icon, type="primary" if action == "search" else "secondary"):
-                    widgets.act(action, photo.id)
+                    act(action, photo.id)
                     st.rerun()
             if visit.has_palettes and st.button("Use its palette", icon=":material/palette:"):
                 colors.from_example(visit, photo)

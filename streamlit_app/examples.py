@@ -7,6 +7,7 @@ from cbir_faiss.images import read_picture
 from cbir_faiss.text import printable
 
 from . import widgets
+from .markdown import plain
 from .routes import photo_url
 from .state import NO_QUERY, Upload, Visit, change, read
 
@@ -33,7 +34,7 @@ def uploader() -> None:
 
     st.file_uploader("Upload, drop or paste a picture", key=key, on_change=receive)
     if message := st.session_state.pop("upload_error", None):
-        st.error(widgets.plain(message))
+        st.error(plain(message))
 
 
 def show(visit: Visit) -> None:

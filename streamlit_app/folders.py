@@ -7,8 +7,9 @@ from cbir_faiss.collection.roots import require_folder
 from cbir_faiss.demo import prepare_demo
 from cbir_faiss.text import printable
 
+from .markdown import plain
 from .site import Site
-from .widgets import plain, progress_bar
+from .widgets import progress_bar
 
 
 def show(site: Site, label: str, roots: list[str]) -> None:

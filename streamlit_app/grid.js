@@ -38,7 +38,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
       button(bar, action, action).innerHTML = `<svg viewBox="0 0 24 24"><path d="${ACTIONS[action][1]}"/></svg>`;
     }
     const caption = add(figure, "figcaption", "");
-    add(caption, "span", "name", tile.name).title = tile.title ?? tile.name;
+    add(caption, "span", "name", tile.name).title = tile.name;
     if (tile.note) add(caption, "span", "note", tile.note);
     if (tile.detail) add(figure, "div", "detail", tile.detail);
   }

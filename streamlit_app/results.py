@@ -1,27 +1,29 @@
 """The results of one search, or of several methods side by side."""
 
-import io
+import functools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import streamlit as st
 
-from cbir_faiss import Hit
-from cbir_faiss.text import counted, write_csv
+from cbir_faiss import Hits
+from cbir_faiss.collection.tables import hit_rows
+from cbir_faiss.text import counted
 
 from . import examples, widgets
+from .markdown import plain
 from .state import MAX_RESULTS, Visit, bound, change
 
 _FEEDBACK = ["search", "like", "unlike"]
 
 
-def _find(visit: Visit, weights: Mapping[str, float]) -> tuple[list[Hit], str]:
-    """The hits, and a line with their count and the time taken."""
-    search, started = visit.search, time.perf_counter()
-    hits = visit.photos.search(
+def _search(visit: Visit, weights: Mapping[str, float], most: int | None) -> Hits:
+    """`most` limits what a threshold returns."""
+    search = visit.search
+    return visit.photos.search(
         visit.examples,
         weights,
-        None if search.threshold else search.k,
+        most if search.threshold else search.k,
         exact=search.exact,
         threshold=search.threshold or None,
         combine=search.combine,
@@ -30,25 +32,14 @@ def _find(visit: Visit, weights: Mapping[str, float]) -> tuple[list[Hit], str]:
         under=visit.under,
         expand=search.expand and not search.threshold,
     )
-    return hits, count_line(hits, started)
 
 
-def count_line(hits: Sequence[Hit], started: float) -> str:
-    line = f"{counted(len(hits), 'result')} in {1000 * (time.perf_counter() - started):.1f} ms"
-    return line + (f"; the first {MAX_RESULTS} are shown" if len(hits) > MAX_RESULTS else "")
-
-
-def as_csv(hits: Sequence[Hit]) -> bytes:
-    names = list(hits[0].distances) if hits else []
-    rows = [[rank, hit.path, hit.distance, *hit.distances.values()] for rank, hit in enumerate(hits, 1)]
-    write_csv(file := io.BytesIO(), [["rank", "path", "distance", *names], *rows])
-    return file.getvalue()
-
-
-def csv_button(hits: Sequence[Hit]) -> None:
-    st.download_button(
-        "CSV", lambda: as_csv(hits), "results.csv", "text/csv", icon=":material/download:", on_click="ignore"
-    )
+def timed(search: Callable[[], Hits]) -> tuple[Hits, str]:
+    """The hits, and a line with their count and the time taken."""
+    started = time.perf_counter()
+    hits = search()
+    line = f"{counted(hits.matches, 'result')} in {1000 * (time.perf_counter() - started):.1f} ms"
+    return hits, line + (f"; the first {len(hits)} are shown" if hits.matches > len(hits) else "")
 
 
 def show(visit: Visit) -> None:
@@ -63,13 +54,13 @@ def show(visit: Visit) -> None:
     if comparing:
         _compare(visit)
         return
-    hits, line = _find(visit, visit.weights)
+    hits, line = timed(lambda: _search(visit, visit.weights, MAX_RESULTS))
     with bar:
-        csv_button(hits)
+        widgets.csv_button(lambda: hit_rows(_search(visit, visit.weights, None)), "results.csv")
         st.caption(line, width="content")
     if not hits:
         st.info("No photo matches. Raise the threshold, or search more folders.")
-    widgets.grid("results", widgets.hit_tiles(visit.label, hits[:MAX_RESULTS]), "open", _FEEDBACK)
+    widgets.grid("results", widgets.hit_tiles(visit.label, hits), "open", _FEEDBACK)
 
 
 def _compare(visit: Visit) -> None:
@@ -83,10 +74,8 @@ def _compare(visit: Visit) -> None:
     )
     for name, column in zip(names, st.columns(len(names), gap="large"), strict=True):
         with column:
-            hits, line = _find(visit, {name: 1.0})
+            hits, line = timed(functools.partial(_search, visit, {name: 1.0}, MAX_RESULTS))
             with st.container(height=112, border=False, gap=None):
-                st.markdown(f"**{widgets.plain(name)}**")
-                st.caption(f"{widgets.plain(visit.photos.method(name).summary)}  \n{line}")
-            widgets.grid(
-                f"compare_{name}", widgets.hit_tiles(visit.label, hits[:MAX_RESULTS]), "open", _FEEDBACK, "small", name
-            )
+                st.markdown(f"**{plain(name)}**")
+                st.caption(f"{plain(visit.photos.method(name).summary)}  \n{line}")
+            widgets.grid(f"compare_{name}", widgets.hit_tiles(visit.label, hits), "open", _FEEDBACK, "small", name)

@@ -102,3 +102,4 @@ def _warm_up(site: Site) -> None:
         for photo in photos.photos(limit=1):
             photos.search(photo)
             photos.search(photos.picture(photo))
+            photos.search(colors=photos.palette(photo))

@@ -83,11 +83,34 @@ def change(**changes: Any) -> None:
     )
 
 
+def act(action: str, image_id: int, method: str | None = None) -> None:
+    """Do what a photo's button asks. Id 0 is the upload."""
+    search = read()
+    likes, unlikes = (tuple(other for other in ids if other != image_id) for ids in (search.like, search.unlike))
+    if action == "open":
+        st.session_state["opened"] = image_id, method
+    elif action == "search":
+        change(**NO_QUERY | {"like": (image_id,), "view": "compare" if search.view == "compare" else ""})
+    elif action == "like":
+        change(like=(*likes, image_id), unlike=unlikes, crop=(), color=())
+    elif action == "unlike":
+        change(like=likes, unlike=(*unlikes, image_id))
+    elif action == "remove":
+        upload = search.upload and image_id != 0
+        change(**{"like": likes, "unlike": unlikes, "upload": upload} if likes or upload else NO_QUERY)
+
+
 def bound(key: str, value: Any, on_change: Callable[[Any], None] | None = None) -> dict[str, Any]:
     """Keywords for a widget that shows `value`, and by default writes to the URL parameter `key`."""
     st.session_state[key] = value
     write = on_change or (lambda new: change(**{key: new}))
     return {"key": key, "on_change": lambda: write(st.session_state[key])}
+
+
+def current_page(search: Search, count: int, per_page: int) -> tuple[int, int]:
+    """The page to show of `count` items, and how many there are."""
+    pages = max(1, math.ceil(count / per_page))
+    return min(search.page, pages), pages
 
 
 class Visit:

@@ -8,8 +8,8 @@ import streamlit as st
 from cbir_faiss import CbirError, Photo
 from cbir_faiss.methods.explanation import Explanation
 
+from .markdown import plain
 from .state import Visit
-from .widgets import plain
 
 _LISTED = 8
 _SIDES = ("Example", "Match")

@@ -1,9 +1,8 @@
-"""The page's own browser components, and ways to show users' text as text."""
+"""The page's own browser components, and the controls that several views share."""
 
 import base64
 import io
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from PIL import Image
 
 from cbir_faiss import Hit, Photo
 from cbir_faiss.collection import Progress
-from cbir_faiss.text import printable, progress_line
+from cbir_faiss.text import progress_line, write_csv
 
 from . import state
 from .routes import file_name, photo_url
@@ -27,21 +26,6 @@ _ASSETS = {
 def _component(name: str) -> Callable[..., Any]:
     # Registering the same definition again is allowed, and each Streamlit runtime needs it once.
     return st.components.v2.component(f"cbir_{name}", js=_ASSETS[f"{name}.js"], css=_ASSETS.get(f"{name}.css"))
-
-
-def plain(text: object) -> str:
-    """For the places where Streamlit reads Markdown. A code span also keeps addresses from becoming links."""
-    parts = printable(str(text)).split("`")
-    return "".join(
-        f"`{part}`" if number % 2 and number < len(parts) - 1 else _escaped(part) for number, part in enumerate(parts)
-    )
-
-
-def _escaped(text: str) -> str:
-    words = re.split(r"(\S*(?:/|@|www\.|:\w)\S*)", text)
-    return "".join(
-        f"`{word}`" if number % 2 else re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word) for number, word in enumerate(words)
-    )
 
 
 def page_style() -> None:
@@ -90,31 +74,14 @@ def grid(
     size: str = "large",
     method: str | None = None,
 ) -> None:
-    """Thumbnails. `click` and `buttons` name actions of `act`; `method` is the one that found these photos."""
+    """Thumbnails. `click` and `buttons` name actions of `state.act`; `method` is the one that found these photos."""
 
     def on_action() -> None:
         if action := st.session_state[key].action:
-            act(action["name"], int(action["id"]), method)
+            state.act(action["name"], int(action["id"]), method)
 
     data = {"tiles": tiles, "click": click, "buttons": buttons, "size": size}
     _component("grid")(key=key, data=data, on_action_change=on_action)
-
-
-def act(action: str, image_id: int, method: str | None = None) -> None:
-    """Id 0 is the upload."""
-    search = state.read()
-    likes, unlikes = (tuple(other for other in ids if other != image_id) for ids in (search.like, search.unlike))
-    if action == "open":
-        st.session_state["opened"] = image_id, method
-    elif action == "search":
-        state.change(**state.NO_QUERY | {"like": (image_id,), "view": "compare" if search.view == "compare" else ""})
-    elif action == "like":
-        state.change(like=(*likes, image_id), unlike=unlikes, crop=(), color=())
-    elif action == "unlike":
-        state.change(like=likes, unlike=(*unlikes, image_id))
-    elif action == "remove":
-        upload = search.upload and image_id != 0
-        state.change(**{"like": likes, "unlike": unlikes, "upload": upload} if likes or upload else state.NO_QUERY)
 
 
 def crop_area(source: str) -> list[float] | None:
@@ -124,3 +91,22 @@ def crop_area(source: str) -> list[float] | None:
 
 def picture(source: str, name: str, key: str) -> None:
     _component("picture")(key=key, data={"src": source, "name": name})
+
+
+def pager(page: int, pages: int) -> None:
+    if pages > 1:
+        with st.container(horizontal=True, horizontal_alignment="center", vertical_alignment="center"):
+            st.button("Previous", disabled=page == 1, on_click=state.change, kwargs={"page": page - 1})
+            st.number_input("Page", 1, pages, label_visibility="collapsed", width=80, **state.bound("page", page))
+            st.caption(f"of {pages:,}", width="content")
+            st.button("Next", disabled=page == pages, on_click=state.change, kwargs={"page": page + 1})
+
+
+def csv_button(rows: Callable[[], Iterable[Iterable[object]]], name: str) -> None:
+    """`rows` is called only on a click."""
+
+    def content() -> bytes:
+        write_csv(file := io.BytesIO(), rows())
+        return file.getvalue()
+
+    st.download_button("CSV", content, name, "text/csv", icon=":material/download:", on_click="ignore")

@@ -1,13 +1,9 @@
 """The page's logic, through Streamlit's AppTest. test_browser.py covers what needs a browser."""
 
-import csv
-import io
-import os
 import shutil
 import sys
 
 import pytest
-from cbir_faiss.page.results import as_csv
 from cbir_faiss.page.site import Site
 from pictures import write_photos
 from streamlit.testing.v1 import AppTest
@@ -84,6 +80,20 @@ def test_every_control_changes_the_results_at_once(photos, album):
     assert shown(page_for(photos.path, **dict(page.query_params)).run()) == shown(page)
 
 
+def test_the_gallery_shows_the_chosen_folder(photos, album):
+    page = page_for(photos.path, page=2).run()
+    page.selectbox("folder").set_value(str(album / "trip")).run()
+    assert shown(page, "gallery") == [photos.photo(path).id for path in sorted((album / "trip").iterdir())]
+
+
+def test_a_threshold_counts_all_matches_and_shows_the_first(photos, album):
+    write_photos(album / "more", range(20, 280))
+    photos.refresh()
+    page, hits = page_for(photos.path, like=1, threshold=1).run(), photos.search(photos.photo(1), threshold=1)
+    assert len(hits) > 240 and shown(page) == [hit.id for hit in hits[:240]]
+    assert any(caption.value.startswith(f"{len(hits)} results in ") for caption in page.caption)
+
+
 def test_the_gallery_is_paged_and_follows_the_index(photos, album):
     page = page_for(photos.path).run()
     assert len(shown(page, "gallery")) == 10
@@ -135,6 +145,7 @@ def test_palettes_and_copies(photos, album):
     photos.refresh(methods=["palette"])
     page = page_for(photos.path, like=3).run()
     assert shown(button(page, "Use this photo's palette").click().run())[0] == 3
+    assert sum(int(wish.split(":")[1]) for wish in page.query_params["color"]) == 100
     button(page, "Colours").click().run()
     page.color_picker("color_0").set_value("#ff0000").run()
     page.slider("share_0").set_value(90).run()
@@ -143,11 +154,3 @@ def test_palettes_and_copies(photos, album):
     assert set(shown(button(page, "Copies").click().run(), "group_0")) == {
         photos.photo(album / name).id for name in ("0001.png", "twin.png")
     }
-
-
-def test_the_csv_keeps_awkward_names(photos, album):
-    (album / "0002.png").rename(album / os.fsdecode(b'a,"b"\n\xe9.png'))
-    photos.refresh()
-    hits = photos.search(album / "0001.png")
-    rows = list(csv.DictReader(io.StringIO(as_csv(hits).decode("utf-8-sig", "surrogateescape"), newline="")))
-    assert [(row["path"], float(row["distance"])) for row in rows] == [(hit.path, hit.distance) for hit in hits]
