@@ -29,7 +29,12 @@ def decoded(monkeypatch):
     from cbir_faiss.collection import jobs
 
     names, decode = [], jobs.decode
-    monkeypatch.setattr(jobs, "decode", lambda file, name: names.append(Path(name).name) or decode(file, name))
+
+    def noting(file, name, **options):
+        names.append(Path(name).name)
+        return decode(file, name, **options)
+
+    monkeypatch.setattr(jobs, "decode", noting)
     return names
 
 

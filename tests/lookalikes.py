@@ -1,5 +1,7 @@
 """Edits that make copies, and drawings that look like copies of each other but are not."""
 
+import math
+
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont
 
 
@@ -55,6 +57,13 @@ def _turned(image, random):
     return image.rotate(90 * random.integers(1, 4), expand=True)
 
 
+def _straightened(image, random):
+    """Turned by up to 2.5°, and cut to what is left without empty corners."""
+    angle = random.uniform(0.3, 2.5) * random.choice([-1, 1])
+    across, down = (1 + side * math.tan(math.radians(abs(angle))) / 2 for side in image.size[::-1])
+    return image.rotate(angle, Image.Resampling.BICUBIC).crop((across, down, image.width - across, image.height - down))
+
+
 def _mirrored(image, random):
     return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
 
@@ -75,6 +84,7 @@ EDITS = {
     "mirrored": _edit(_mirrored),
     "turned": _edit(_turned),
     "cropped": _edit(_cropped),
+    "straightened": _edit(_straightened),
     "brightened": _edit(_brightened),
     "several": _edit(_cropped, _brightened, _turned, _resized),
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lookalikes import EDITS, object_on_white, screenshot, text_page
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from processes import cbir_json
 
 import cbir_faiss as cbir
@@ -48,6 +48,25 @@ def test_pictures_that_only_share_their_colors_stay_apart(folder, draw):
         draw(random).save(folder / f"{number}.png")
     Image.open(folder / "3.png").save(folder / "3.webp", quality=60)
     assert [sorted(group) for group in groups_in(folder)] == [["3.png", "3.webp"]]
+
+
+@pytest.mark.parametrize("draw", [text_page, object_on_white])
+def test_copies_of_scans_with_plain_margins_are_found_among_their_like(folder, draw):
+    random = np.random.default_rng(2)
+    names = list(EDITS) * 2
+    for number, name in enumerate(names):
+        (scan := draw(random)).save(folder / f"{number}.master.tif")
+        EDITS[name](scan, random, folder / f"{number}.{name}")
+    groups = [{name.split(".")[0] for name in group} for group in groups_in(folder)]
+    assert all(len(group) == 1 for group in groups) and len(groups) >= len(names) - 2
+
+
+def test_pages_that_differ_in_one_word_stay_apart(folder):
+    page = text_page(np.random.default_rng(3))
+    for number, word in enumerate(["nywsefh", "wwusrld", "sop nwiy", "otyymsw", "rwew pi", "yhidtod"]):
+        ImageDraw.Draw(form := page.copy()).text((80, 40), word, "black", ImageFont.load_default(17))
+        form.save(folder / f"{number}.png")
+    assert groups_in(folder) == []
 
 
 def test_flat_tiny_and_recolored_pictures(folder):

@@ -258,7 +258,7 @@ class ImageIndex:
             return snapshot.catalog.photos([int(id_or_path)]).get(id_or_path)
 
     def thumbnail(self, photo: Photo) -> bytes | None:
-        """The stored JPEG of a photo's working image."""
+        """A photo's stored JPEG, at most 384 pixels a side."""
         return self._reader.thumbnail(photo)
 
     def picture(self, example: Example, *, crop: Crop | None = None, longest: int = MAX_SIDE) -> Image.Image:

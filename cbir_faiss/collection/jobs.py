@@ -121,7 +121,7 @@ def _read(location: bytes, contexts: list[ImageContext], thumbnail: bool) -> Rea
         return Unread("unsupported", "camera RAW files are not read")
     try:
         with open_original(location) as file:
-            picture = decode(file, shown(location))
+            picture = decode(file, shown(location), smooth=thumbnail)
             digest = content_hash(file)
     except MissingExtraError as error:
         return Unread("needs-extra" if error.extra == "heic" else POSTPONED, str(error))
@@ -135,7 +135,7 @@ def _read(location: bytes, contexts: list[ImageContext], thumbnail: bool) -> Rea
         fault = _storage_fault(error)
         return fault._replace(kind="other") if fault.kind == "denied" and ending not in PICTURE_SUFFIXES else fault
     contexts.append(ImageContext(picture.image))
-    return Read(digest, *picture.size, thumbnails.encode(picture.image) if thumbnail else b"")
+    return Read(digest, *picture.size, thumbnails.encode(picture.smooth) if picture.smooth else b"")
 
 
 def _storage_fault(error: OSError) -> Unread:

@@ -1,4 +1,4 @@
-"""Thumbnails: the working image as a JPEG, keyed by content hash, in a file of their own."""
+"""Thumbnails: each picture at its working size as a JPEG, keyed by content hash, in a file of their own."""
 
 import io
 import sqlite3

@@ -43,6 +43,8 @@ class Picture(NamedTuple):
     """The working image, in mode RGB."""
     size: Size
     """Width and height of the upright original."""
+    smooth: Image.Image | None = None
+    """If asked for: the same, shrunk without the jitter that area averaging gives to fine print."""
 
 
 def load_image(source: ImageSource, *, crop: Crop | None = None) -> np.ndarray:
@@ -85,7 +87,9 @@ def open_regular_file(path: str | bytes) -> IO[bytes]:
     return open(path, "rb", buffering=2**16)
 
 
-def decode(file: IO[bytes], name: str, crop: Crop | None = None, longest: int = MAX_SIDE) -> Picture:
+def decode(
+    file: IO[bytes], name: str, crop: Crop | None = None, longest: int = MAX_SIDE, *, smooth: bool = False
+) -> Picture:
     """Decode an open file. An OSError with an error number is the storage's fault, and passes through."""
     try:
         image = open_header(file, name)
@@ -98,7 +102,7 @@ def decode(file: IO[bytes], name: str, crop: Crop | None = None, longest: int = 
             _draft(image, crop, longest)
         with DECODING.reserve(decoding_bytes(image)):
             _allocate_large_tiff(image)
-            picture = _render(image, stored, crop, longest)
+            picture = _render(image, stored, crop, longest, smooth)
             if picture.image is not image:
                 del image  # the full-size pixels must be gone before the budget is handed on
             return picture
@@ -134,7 +138,7 @@ def _allocate_large_tiff(image: ImageFile.ImageFile) -> None:
         image.im = Image.new(image.mode, size, None).im
 
 
-def _render(image: Image.Image, stored: Size, crop: Crop | None, longest: int) -> Picture:
+def _render(image: Image.Image, stored: Size, crop: Crop | None, longest: int, smooth: bool = False) -> Picture:
     """Flatten transparency, shrink, convert the profile, orient. `stored` is the size before any draft."""
     scale_color_key(image)
     image.load()  # a TIFF turns upright here, and drops its orientation tag
@@ -144,14 +148,23 @@ def _render(image: Image.Image, stored: Size, crop: Crop | None, longest: int) -
     flat = opaque_8_bit(image)
     left, top, right, bottom = stored_box(crop, stored, orientation) if crop else (0, 0, *stored)
     size = working_size(right - left, bottom - top, longest)
-    if crop or size != flat.size:
-        across, down = flat.width / stored[0], flat.height / stored[1]
-        box = (left * across, top * down, min(right * across, flat.width), min(bottom * down, flat.height))
-        flat = flat.resize(size, Image.Resampling.BOX, box if crop else None)
-    shown = to_srgb(flat, image.info.get("icc_profile"))
-    if orientation in TURNS:
-        shown = shown.transpose(TURNS[orientation])
-    return Picture(shown, upright_size(stored, orientation))
+
+    def finished(small: Image.Image) -> Image.Image:
+        shown = to_srgb(small, image.info.get("icc_profile"))
+        return shown.transpose(TURNS[orientation]) if orientation in TURNS else shown
+
+    upright = upright_size(stored, orientation)
+    if not crop and size == flat.size:
+        shown = finished(flat)
+        return Picture(shown, upright, shown if smooth else None)
+    across, down = flat.width / stored[0], flat.height / stored[1]
+    edges = (left * across, top * down, min(right * across, flat.width), min(bottom * down, flat.height))
+    box = edges if crop else None
+    return Picture(
+        finished(flat.resize(size, Image.Resampling.BOX, box)),
+        upright,
+        finished(flat.resize(size, Image.Resampling.BILINEAR, box, reducing_gap=1.5)) if smooth else None,
+    )
 
 
 def _from_array(array: np.ndarray) -> Image.Image:

@@ -1,7 +1,7 @@
-"""Lays one picture over another: one of eight turns, then a shift and a scale along each axis (Lucas–Kanade).
+"""Lays one picture over another: one of eight turns, then a shift, scale and slant along each axis (Lucas–Kanade).
 
-A placement (x, y, w, h) says that the point (u, v) of the first picture, from −½ to ½, is at
-(x + w·u, y + h·v) in the turned second one.
+A placement (x, y, w, h, s, t) says that the point (u, v) of the first picture, from −½ to ½, is at
+(x + w·u + s·v, y + h·v + t·u) in the turned second one. Opposite slants make a straightened scan.
 """
 
 from typing import Any
@@ -12,6 +12,8 @@ from cbir_faiss.kernels import kernel
 
 LEAST_OVERLAP = 0.6
 """The share of each picture's area that the other must show."""
+_MOST_SLANT = 0.12
+_UNSLANTED_PIXELS = 16 * 16  # so few cannot tell a slant from a shift
 
 
 @kernel
@@ -52,37 +54,35 @@ def smoothed(plane: np.ndarray, step: int) -> np.ndarray:
 
 
 @kernel
-def _span(length: int, other: int, shift: float, scale: float) -> tuple[int, int, np.float32, np.float32]:
-    """The pixels of an axis that fall inside the other picture, and where pixel i falls: start + i·step."""
-    step = scale * other / length
+def _span(length: int, other: int, shift: float, scale: float, slant: float) -> tuple[int, int, np.float32, np.float32]:
+    """The pixels of an axis that fall inside the other picture, and where pixel i falls, unslanted: start + i·step."""
+    step, margin = scale * other / length, 0.002 + abs(slant) * other / 2
     start = (shift + scale * (0.5 / length - 0.5) + 0.5) * other - 0.5
-    first = max(0, int(np.ceil((0.001 - start) / step)))
-    return (
-        first,
-        max(first, min(length, int(np.floor((other - 1.001 - start) / step)) + 1)),
-        np.float32(start),
-        np.float32(step),
-    )
+    first = max(0, int(np.ceil((margin - start) / step)))
+    stop = max(first, min(length, int(np.floor((other - 1 - margin - start) / step)) + 1))
+    return first, stop, np.float32(start), np.float32(step)
 
 
 @kernel
 def overlaid(ours: np.ndarray, theirs: np.ndarray, placement: np.ndarray) -> tuple[np.ndarray, np.ndarray, int, int]:
     """The part of `ours` that `theirs` covers, `theirs` resampled onto it, and that part's left and top."""
-    left, right, x_start, x_step = _span(ours.shape[1], theirs.shape[1], placement[0], placement[2])
-    top, bottom, y_start, y_step = _span(ours.shape[0], theirs.shape[0], placement[1], placement[3])
-    part, sampled = (
-        np.empty((bottom - top, right - left), np.float32),
-        np.empty((bottom - top, right - left), np.float32),
-    )
+    f32, u64 = np.float32, np.uint64
+    (height, width), (their_height, their_width) = ours.shape, theirs.shape
+    left, right, x_start, x_step = _span(width, their_width, placement[0], placement[2], placement[4])
+    top, bottom, y_start, y_step = _span(height, their_height, placement[1], placement[3], placement[5])
+    x_slant, y_slant = f32(placement[4] * their_width / height), f32(placement[5] * their_height / width)
+    part, sampled = np.empty((bottom - top, right - left), f32), np.empty((bottom - top, right - left), f32)
+    flat, below = theirs.ravel(), u64(their_width)
     for y in range(bottom - top):
-        down = y_start + np.float32(top + y) * y_step
-        upper, lower, to_lower = theirs[int(down)], theirs[int(down) + 1], down - np.floor(down)
+        first_across = x_start + f32(left) * x_step + x_slant * f32(top + y + 0.5 - height / 2)
+        first_down = y_start + f32(top + y) * y_step + y_slant * f32(left + 0.5 - width / 2)
         for x in range(right - left):
-            across = x_start + np.float32(left + x) * x_step
-            at, to_next = np.uint64(np.int32(across)), across - np.floor(across)
-            here = upper[at] + to_lower * (lower[at] - upper[at])
-            there = upper[at + np.uint64(1)] + to_lower * (lower[at + np.uint64(1)] - upper[at + np.uint64(1)])
-            sampled[y, x], part[y, x] = here + to_next * (there - here), ours[top + y, np.uint64(left + x)]
+            across, down = first_across + f32(np.int32(x)) * x_step, first_down + f32(np.int32(x)) * y_slant
+            at = u64(np.int32(down)) * below + u64(np.int32(across))
+            to_next, to_lower = across - np.floor(across), down - np.floor(down)
+            here = flat[at] + to_lower * (flat[at + below] - flat[at])
+            there = flat[at + u64(1)] + to_lower * (flat[at + below + u64(1)] - flat[at + u64(1)])
+            sampled[y, x], part[y, x] = here + to_next * (there - here), ours[top + y, u64(left + x)]
     return part, sampled, left, top
 
 
@@ -111,65 +111,72 @@ def refine(ours: np.ndarray, theirs: np.ndarray, placement: np.ndarray, rounds: 
     height, width = ours.shape
     score = 0.0
     for _ in range(rounds):
+        if not _is_plausible(placement):
+            return 0.0
         part, sampled, left, top = overlaid(ours, theirs, placement)
         if part.size < 0.4 * ours.size or min(part.shape) < 3:
             return 0.0
         score, gain, offset = correlation(part, sampled)
-        # The normal equations, one axis at a time: the two barely interact.
-        xx = xxu = xxuu = xr = xur = yy = yyv = yyvv = yr = yvr = f32(0)
+        # The normal equations, one axis at a time: the two barely interact. See `_step` for the sums.
+        xx = xxu = xxuu = xxvv = xr = xur = xvr = yy = yyv = yyvv = yyuu = yr = yvr = yur = xxv = yyu = f32(0)
         for y in range(part.shape[0] - 2):
             v = f32((top + y + 1.5) / height - 0.5)
             for x in range(part.shape[1] - 2):
                 u = (f32(left + 1.5) + f32(np.int32(x))) * f32(1 / width) - f32(0.5)
                 across, down = part[y + 1, x + 2] - part[y + 1, x], part[y + 2, x + 1] - part[y, x + 1]
                 rest = part[y + 1, x + 1] - f32(gain) * sampled[y + 1, x + 1] - f32(offset)
-                xx, xxu, xxuu = (xx + across * across, xxu + across * across * u, xxuu + across * across * u * u)
-                yy, yyv, yyvv = yy + down * down, yyv + down * down * v, yyvv + down * down * v * v
-                xr, xur, yr, yvr = (
-                    xr + across * rest,
-                    xur + across * u * rest,
-                    yr + down * rest,
-                    yvr + down * v * rest,
-                )
-        moved = _step(placement, 0, 2 / width, (xx, xxu, xxuu, xr, xur), part.size)
-        moved += _step(placement, 1, 2 / height, (yy, yyv, yyvv, yr, yvr), part.size)
-        if not (
-            0.6 < placement[2] < 1.7 and 0.6 < placement[3] < 1.7 and max(abs(placement[0]), abs(placement[1])) < 0.3
-        ):
-            return 0.0
+                g, r = across * across, across * rest
+                xx, xxu, xxv, xxuu, xxvv = xx + g, xxu + g * u, xxv + g * v, xxuu + g * u * u, xxvv + g * v * v
+                xr, xur, xvr = xr + r, xur + r * u, xvr + r * v
+                g, r = down * down, down * rest
+                yy, yyv, yyu, yyvv, yyuu = yy + g, yyv + g * v, yyu + g * u, yyvv + g * v * v, yyuu + g * u * u
+                yr, yvr, yur = yr + r, yvr + r * v, yur + r * u
+        moved = _step(placement, 0, 2 / width, (xx, xxu, xxuu, xxv, xxvv, xr, xur, xvr), part.size)
+        moved += _step(placement, 1, 2 / height, (yy, yyv, yyvv, yyu, yyuu, yr, yvr, yur), part.size)
         if moved * max(width, height) < 0.08:
             break
-    return score
+    return score if _is_plausible(placement) else 0.0
+
+
+@kernel
+def _is_plausible(placement: np.ndarray) -> bool:
+    x, y, w, h, s, t = placement
+    return 0.6 < w < 1.7 and 0.6 < h < 1.7 and max(abs(x), abs(y)) < 0.3 and max(abs(s), abs(t)) < _MOST_SLANT
 
 
 @kernel
 def _step(placement: np.ndarray, axis: int, unit: float, sums: tuple[Any, ...], count: int) -> float:
-    """Solve one axis's normal equations: sums of the gradient g times itself, the position u and the residual r."""
-    gg, ggu, gguu, gr, gur = sums
-    gg, gguu = gg + 0.5 * count, gguu + 0.05 * count  # a picture without edges stays where it is
-    determinant = gg * gguu - ggu * ggu
-    shift, scale = unit * (gguu * gr - ggu * gur) / determinant, unit * (gg * gur - ggu * gr) / determinant
+    """Solve one axis's normal equations: sums of the gradient g, the residual r, and the position along u and across v.
+
+    Around the gradients' own centre, shift, scale and slant are nearly independent.
+    """
+    gg, ggu, gguu, ggv, ggvv, gr, gur, gvr = sums
+    gg = gg + 0.5 * count  # a picture without edges stays where it is
+    u, v = ggu / gg, ggv / gg
+    scale = unit * (gur - u * gr) / (gguu - u * ggu + 0.05 * count)
+    slant = unit * (gvr - v * gr) / (ggvv - v * ggv + 0.05 * count) if count > _UNSLANTED_PIXELS else 0.0
+    shift = unit * gr / gg - u * scale - v * slant
     placement[axis] += placement[axis + 2] * shift
+    placement[axis + 4] += placement[axis + 2] * slant
     placement[axis + 2] *= 1 + scale
-    return abs(shift) + abs(scale) / 2
+    return abs(shift) + (abs(scale) + abs(slant)) / 2
 
 
 @kernel
 def align_sketches(sketches: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """(pairs, 8, 5): for each turn, the correlation (0 if poor) and the placement."""
-    found = np.zeros((len(pairs), 8, 5), np.float32)
+    """(pairs, 8, 7): for each turn, the correlation (0 if poor) and the placement."""
+    found = np.zeros((len(pairs), 8, 7))
     for number in range(len(pairs)):
         ours, theirs = turned(sketches[pairs[number, 0], 0], 0), turned(sketches[pairs[number, 1], 0], 0)
         ours_16, theirs_16 = smoothed(ours, 2), smoothed(theirs, 2)
         ours_8, theirs_8 = smoothed(ours_16, 2), smoothed(theirs_16, 2)
         rough = np.array([correlation(ours_8, turned(theirs_8, turn))[0] for turn in range(8)])
         for turn in range(8):
-            placement = np.array([0.0, 0.0, 1.0, 1.0])
+            placement = found[number, turn, 1:]
+            placement[2] = placement[3] = 1
             if (
                 rough[turn] > max(0.4, rough.max() - 0.25)
                 and refine(ours_16, turned(theirs_16, turn), placement, 10) > 0.9
             ):
                 found[number, turn, 0] = refine(ours, turned(theirs, turn), placement, 4)
-                for part in range(4):
-                    found[number, turn, 1 + part] = placement[part]
     return found

@@ -1,40 +1,27 @@
 """Pairs that may be copies, from fingerprints that mirrors, quarter turns and brightness barely change."""
 
 import functools
-import io
 
 import numpy as np
-from PIL import Image, JpegImagePlugin
 
+from cbir_faiss.collection.copies.sketches import SIDE
 from cbir_faiss.index import MetricIndex
 from cbir_faiss.kernels import kernel, read_only
 from cbir_faiss.metrics import Euclidean
 
-SKETCH = 32
-"""Each picture is kept as a square of this side, whatever its shape."""
 _FREQUENCIES = 10
 _RINGS, _LEVELS = 3, 6
 _NEIGHBORS = 6
 _BLOCK = 4096
 
 
-def sketch(thumbnail: bytes) -> np.ndarray:
-    """(3, SKETCH, SKETCH) YCbCr bytes."""
-    image = JpegImagePlugin.JpegImageFile(io.BytesIO(thumbnail))
-    size = image.size
-    image.draft("YCbCr", (2 * SKETCH, 2 * SKETCH))
-    scale = image.decoderconfig[0]
-    square = image.resize((SKETCH, SKETCH), Image.Resampling.BILINEAR, (0, 0, size[0] / scale, size[1] / scale))
-    return np.asarray(square).transpose(2, 0, 1)
-
-
-def pairs(sketches: np.ndarray) -> np.ndarray:
-    """(n, 2) distinct pairs of row numbers, the smaller first, sorted."""
+def pairs(sketches: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """(n, 2) distinct pairs of the `drawn` row numbers, the smaller first, sorted."""
     found = []
     # Shapes find copies among grey or like-coloured pictures; colours still find them after a crop shifts the shapes.
     for fingerprint in (_shapes, _colors):
         rows = np.concatenate(
-            [fingerprint(sketches[start : start + _BLOCK]) for start in range(0, len(sketches), _BLOCK)]
+            [fingerprint(sketches[drawn[start : start + _BLOCK]]) for start in range(0, len(drawn), _BLOCK)]
         )
         index = MetricIndex.over(Euclidean(), rows, recall=0.9)  # a copy is far nearer than a typical neighbour
         index.build()
@@ -42,13 +29,13 @@ def pairs(sketches: np.ndarray) -> np.ndarray:
         found.append(np.column_stack([np.arange(len(rows)).repeat(nearest.shape[1]), nearest.ravel()]))
     first, second = np.sort(np.concatenate(found), axis=1).T
     keys = np.unique((first * len(sketches) + second)[(first >= 0) & (first != second)])
-    return np.column_stack(np.divmod(keys, len(sketches)))
+    return drawn[np.column_stack(np.divmod(keys, len(sketches)))]
 
 
 @functools.cache
 def _waves() -> np.ndarray:
     """Cosines under a window, so that what a crop takes from the rim counts little."""
-    places = (np.arange(SKETCH) + 0.5) / SKETCH
+    places = (np.arange(SIDE) + 0.5) / SIDE
     return (np.cos(np.pi * np.arange(_FREQUENCIES)[:, None] * places) * np.sin(np.pi * places) ** 0.5).astype(
         np.float32
     )
@@ -81,9 +68,9 @@ def _ring_colors(sketches: np.ndarray) -> np.ndarray:
     for number in range(len(sketches)):
         light, cells = sketches[number, 0].astype(f32), features[number]
         mean, spread = light.mean(), light.std() + f32(2)
-        for y in range(1, SKETCH - 1):
-            for x in range(1, SKETCH - 1):
-                radius = np.hypot(f32(x + 0.5 - SKETCH / 2), f32(y + 0.5 - SKETCH / 2)) * f32(2 * _RINGS / SKETCH)
+        for y in range(1, SIDE - 1):
+            for x in range(1, SIDE - 1):
+                radius = np.hypot(f32(x + 0.5 - SIDE / 2), f32(y + 0.5 - SIDE / 2)) * f32(2 * _RINGS / SIDE)
                 level = min(
                     max((light[y, x] - mean) / spread * f32(1.4) + f32(_LEVELS / 2 - 0.5), f32(0)), f32(_LEVELS - 1.001)
                 )

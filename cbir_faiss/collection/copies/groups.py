@@ -12,6 +12,7 @@ from PIL import Image
 from cbir_faiss.collection.catalog import Photo
 from cbir_faiss.collection.copies import candidates
 from cbir_faiss.collection.copies.alignment import align_sketches
+from cbir_faiss.collection.copies.sketches import SIDE, VIEWS, in_pictures, sketches_of
 from cbir_faiss.collection.copies.verification import decoded, is_copy
 from cbir_faiss.collection.reader import Snapshot
 from cbir_faiss.collection.report import Progress
@@ -73,29 +74,35 @@ def _leaders(count: int, thumbnail: Callable[[int], bytes], progress: Progress) 
         return decoded(thumbnail(number))
 
     with tempfile.TemporaryFile() as spill:
-        sketches = np.memmap(spill, np.uint8, "w+", shape=(count, 3, candidates.SKETCH, candidates.SKETCH))
+        sketches = np.memmap(spill, np.uint8, "w+", shape=(VIEWS * count, 3, SIDE, SIDE))
+        boxes = np.zeros((len(sketches), 4))
 
         def draw(part: slice) -> None:
-            sketches[part] = [candidates.sketch(thumbnail(number)) for number in range(part.start, part.stop)]
+            for number in range(part.start, part.stop):
+                for row, view in enumerate(sketches_of(thumbnail(number)), VIEWS * number):
+                    sketches[row], boxes[row] = view
 
         _in_steps("Reading thumbnails", draw, count, progress)
         progress("Finding candidates", 0, None)
-        pairs = candidates.pairs(sketches)
+        pairs = candidates.pairs(sketches, np.flatnonzero(boxes[:, 2]))
         joining = threading.Lock()
 
         def verify(part: slice) -> None:
             alignments = align_sketches(read_only(sketches), pairs[part])
             for place in np.flatnonzero(alignments[:, :, 0].max(axis=1) > _LEAST_CORRELATION):
-                (first, second), found = pairs[part][place].tolist(), alignments[place]
+                pair, found = pairs[part][place], alignments[place]
+                first, second = (pair // VIEWS).tolist()
                 with joining:
                     if leader_of(first) == leader_of(second):
                         continue
-                turns = [
-                    turn
+                on_paper = bool(boxes[VIEWS * first + 1, 2] and boxes[VIEWS * second + 1, 2])
+                if any(
+                    is_copy(
+                        image(first), image(second), turn, in_pictures(found[turn, 1:], turn, *boxes[pair]), on_paper
+                    )
                     for turn in np.argsort(-found[:, 0], kind="stable")[:_TURNS_TRIED].tolist()
                     if found[turn, 0] > _LEAST_CORRELATION
-                ]
-                if any(is_copy(image(first), image(second), turn, found[turn, 1:]) for turn in turns):
+                ):
                     with joining:
                         leaders[leader_of(first)] = leader_of(second)
 

@@ -15,6 +15,7 @@ from cbir_faiss.kernels import kernel
 _BLOCK = 6
 _TONES = 16
 _LEAST_SIDE = 8
+_PAPER_TOLERANCE = 0.7  # two forms may differ in one word, and have no grain to allow for
 
 
 def decoded(thumbnail: bytes) -> Image.Image:
@@ -24,16 +25,17 @@ def decoded(thumbnail: bytes) -> Image.Image:
     return image
 
 
-def is_copy(first: Image.Image, second: Image.Image, turn: int, placement: np.ndarray) -> bool:
+def is_copy(first: Image.Image, second: Image.Image, turn: int, placement: np.ndarray, on_paper: bool) -> bool:
+    """`on_paper` says that both have plain margins."""
     # Both are brought to the sharpness of the coarser one.
-    sides, scales = np.array(second.size[:: -1 if turn & 4 else 1]), placement[2:]
+    sides, scales = np.array(second.size[:: -1 if turn & 4 else 1]), placement[2:4]
     ours = np.minimum(first.size, sides * scales)
     theirs = (ours / scales)[:: -1 if turn & 4 else 1]
     a, b = (
         np.asarray(image.resize(_near(size, image.size), Image.Resampling.BICUBIC))
         for image, size in ((first, ours), (second, theirs))
     )
-    return _mismatch(a, b, turn, placement.astype(np.float64)) < 1
+    return _mismatch(a, b, turn, placement) < (_PAPER_TOLERANCE if on_paper else 1)
 
 
 def _near(wanted: np.ndarray, present: tuple[int, int]) -> tuple[int, int]:
@@ -54,8 +56,6 @@ def _mismatch(first: np.ndarray, second: np.ndarray, turn: int, placement: np.nd
             return 9.0
     if refine(ours, theirs, placement, 5) < 0.9:
         return 9.0
-    if min(ours.shape) >= 200:  # shrinking to a thumbnail has moved fine print by a fraction of a pixel
-        ours, theirs = smoothed(ours, 1), smoothed(theirs, 1)
     a, b, _, _ = overlaid(ours, theirs, placement)
     shown = (a.shape[0] + 1) * (a.shape[1] + 1) / ours.size
     if min(shown, shown * placement[2] * placement[3]) < LEAST_OVERLAP:
