@@ -11,6 +11,7 @@ import sys
 import time
 from contextlib import closing
 
+import psutil
 import pytest
 from pictures import picture, write_photos
 from processes import CBIR, cbir_json, unprivileged
@@ -241,3 +242,30 @@ class TestOtherPeoplesFiles:
             cbir.ImageIndex.create(photos.path)
         with pytest.raises(cbir.CbirError, match="not empty"):
             photos.export(album)
+
+
+@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGKILL, "a killed worker"])
+def test_many_tiny_files_go_to_processes_that_end_with_the_run(tmp_path, ending):
+    icons = write_photos(tmp_path / "icons", range(8), (8, 8))
+    for number in range(12_000):
+        (tmp_path / "icons" / f"n{number}.png").hardlink_to(icons[number % 8])
+    script = (
+        "from cbir_faiss.cli import main, workers; workers.QUICK_BATCHES, workers.QUICK_SECONDS = 12, 600; main()"
+    )
+    command = [sys.executable, "-c", script, "index", tmp_path / "icons", "-m", "sch", "-j", "2"]
+    process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    while len(children := process.children()) < 3:  # two workers, and multiprocessing's tracker
+        assert process.poll() is None
+        time.sleep(0.01)
+    time.sleep(0.2)
+    if ending == signal.SIGINT:
+        os.killpg(process.pid, ending)
+    elif ending:
+        (process if ending == signal.SIGKILL else children[-1]).kill()
+    # The workers hold stderr too, so this also waits for their end.
+    assert "Traceback" not in process.communicate(timeout=120)[1]
+    assert process.returncode == {signal.SIGINT: 130, signal.SIGKILL: -9}.get(ending, 0)
+    with cbir.ImageIndex.open() as index:
+        assert index.refresh().failed == 0 and len(index) == 12_008
+        last = index.photos()[-1]
+        assert (index.vectors("sch").descriptors([last.id])[0] == cbir.describe(last.path, "sch")).all()

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +13,8 @@ from cbir_faiss.cli.output import print_json, progress_display, say
 from cbir_faiss.text import counted
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from cbir_faiss import SyncReport
 
 _NAMED = 10
@@ -70,8 +73,6 @@ def update(
 ) -> "SyncReport":
     """Run with a progress bar, then say what needs the user's attention."""
     from cbir_faiss import ImageIndex, IndexNotFoundError
-    from cbir_faiss.arguments import worker_count
-    from cbir_faiss.collection.cluster import dask_executor
     from cbir_faiss.collection.roots import require_folder
     from cbir_faiss.methods.registry import default_methods
 
@@ -85,8 +86,7 @@ def update(
         names = names or [method.name for method in default_methods()]
         photos = ImageIndex.create(location, options.configured_methods(names, settings))
     methods = options.configured_methods(names, settings)
-    cluster = dask_executor(scheduler, worker_count(jobs)) if scheduler else contextlib.nullcontext((None, jobs))
-    with photos, cluster as (executor, workers), progress_display() as progress:
+    with photos, _executor(scheduler, jobs) as (executor, workers), progress_display() as progress:
         try:
             report = photos.add(
                 *folders, methods=methods, redo=redo or (), jobs=workers, executor=executor, progress=progress
@@ -96,6 +96,21 @@ def update(
             raise
     _explain(report)
     return report
+
+
+@contextlib.contextmanager
+def _executor(scheduler: str | None, jobs: int | None) -> Iterator[tuple["Executor", int]]:
+    from cbir_faiss.arguments import worker_count
+    from cbir_faiss.cli.workers import LocalWorkers
+    from cbir_faiss.collection.cluster import dask_executor
+
+    count = worker_count(jobs)
+    if scheduler:
+        with dask_executor(scheduler, count) as cluster:
+            yield cluster
+    else:
+        with LocalWorkers(count) as workers:
+            yield workers, count
 
 
 def _explain(report: "SyncReport") -> None:

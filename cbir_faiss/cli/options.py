@@ -43,7 +43,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print a table for a spreadsheet.")]
 Expand = Annotated[bool, typer.Option("--expand", help="Re-rank the results by their own neighbours.")]
 Jobs = Annotated[
-    int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Threads. By default, one per core.")
+    int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Workers. By default, one per core.")
 ]
 Parameters = Annotated[
     list[str] | None,
