@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -35,19 +34,35 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
+@kernel
+def copy_into(target: np.ndarray, source: np.ndarray) -> None:
+    """For kernels, where `target[:] = source` costs seconds to compile."""
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
 class _CompileNotice(event.Listener):
-    """Explains the pause on the first run after an install."""
+    """Explains the pause on the first run after an install. numba compiles under one lock."""
 
     def __init__(self) -> None:
-        self._unsaid = threading.Lock()
+        self.depth = 0
+        self._said = False
 
     def on_start(self, started: Any) -> None:
-        ours = started.data["dispatcher"].py_func.__module__.startswith(__package__)
-        if ours and self._unsaid.acquire(blocking=False):
-            logging.getLogger(__package__).info("Compiling kernels for this machine; later runs reuse them.")
+        self.depth += 1
+        if not self._said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self._said = True
+            logging.getLogger(__package__).info(
+                "Compiling kernels for this machine. It takes up to half a minute, and later runs reuse them."
+            )
 
     def on_end(self, ended: Any) -> None:
-        pass
+        self.depth -= 1
 
 
-event.register("numba:compile", _CompileNotice())
+_NOTICE = _CompileNotice()
+event.register("numba:compile", _NOTICE)
+
+
+def is_compiling() -> bool:
+    return _NOTICE.depth > 0

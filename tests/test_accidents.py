@@ -249,9 +249,7 @@ def test_many_tiny_files_go_to_processes_that_end_with_the_run(tmp_path, ending)
     icons = write_photos(tmp_path / "icons", range(8), (8, 8))
     for number in range(12_000):
         (tmp_path / "icons" / f"n{number}.png").hardlink_to(icons[number % 8])
-    script = (
-        "from cbir_faiss.cli import main, workers; workers.QUICK_BATCHES, workers.QUICK_SECONDS = 12, 600; main()"
-    )
+    script = "from cbir_faiss.cli import main, workers; workers.QUICK_BATCHES, workers.QUICK_SECONDS = 12, 600; main()"
     command = [sys.executable, "-c", script, "index", tmp_path / "icons", "-m", "sch", "-j", "2"]
     process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
     while len(children := process.children()) < 3:  # two workers, and multiprocessing's tracker

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from cbir_faiss.collection.jobs import POSTPONED, Batch, Unread, is_postponed
 from cbir_faiss.collection.report import Progress
 from cbir_faiss.errors import CbirError
+from cbir_faiss.kernels import is_compiling
 
 # Batches take well under a second each, so that an interrupted run loses little.
 BATCH_FILES = 32
@@ -49,7 +50,7 @@ class Pipeline:
         done = undelivered = 0
         try:
             while True:
-                self.progress(stage, done, total)
+                self.progress("Compiling, once per install" if is_compiling() else stage, done, total)
                 while len(running) < 4 * self.workers and (batch := next(batches, None)):
                     running.append((batch, self.executor.submit(job, [self.location(file) for file in batch])))
                 if not running:

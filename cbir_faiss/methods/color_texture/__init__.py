@@ -9,7 +9,7 @@ from importlib import resources
 
 import numpy as np
 
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import copy_into, kernel
 from cbir_faiss.methods.base import ColorMap, Method
 from cbir_faiss.methods.color_texture import colors
 from cbir_faiss.methods.color_texture.features import measure
@@ -62,6 +62,7 @@ def _project(features: np.ndarray, projection: np.ndarray, steps: np.ndarray, hi
         for column in range(len(features)):
             total += np.float32(projection[row, column]) * features[column]
         result[row] = total * steps[row]
-    result[: len(projection)] /= np.sqrt((result[: len(projection)] ** 2).sum())
-    result[len(projection) :] = _COLOR_WEIGHT * histogram
+    projected = result[: len(projection)]
+    projected /= np.sqrt((projected**2).sum())
+    copy_into(result[len(projection) :], np.float32(_COLOR_WEIGHT) * histogram)
     return result / np.float32(np.sqrt(1 + _COLOR_WEIGHT**2))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import copy_into, kernel
 from cbir_faiss.methods.color_texture import colors, patches, patterns
 from cbir_faiss.methods.color_texture.pyramid import SCALES, pyramid
 
@@ -21,27 +21,28 @@ def _measure(
     packed: np.ndarray, units: np.ndarray, words: np.ndarray, classes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     histograms = colors.soft_histograms(packed)
-    whole = _powered(histograms[0] + histograms[1], 0.35, 1)
+    whole = _powered(histograms[0] + histograms[1], 0.35, 1.0)
     lbp = np.empty((SCALES, len(_PATTERN_PLANES), patterns.BINS), np.float32)
     pooled = np.zeros((len(words), patches.STATISTICS + 1), np.float32)
     layouts = np.empty((_LAYOUT_SCALES, 2 * patches.REGIONS * (patches.STATISTICS - 1)), np.float32)
     for scale, planes in enumerate(pyramid(packed)):
         for number, (channel, threshold) in enumerate(_PATTERN_PLANES):
-            lbp[scale, number] = _powered(patterns.pattern_histogram(planes[channel], threshold, classes), 0.5, 0.48)
+            counts = patterns.pattern_histogram(planes[channel], threshold, classes)
+            copy_into(lbp[scale, number], _powered(counts, 0.5, 0.48))
         statistics, weights = patches.patch_statistics(planes)
         patches.add_residuals(pooled, statistics, weights, units, words)
         if scale < _LAYOUT_SCALES:
-            layouts[scale] = patches.layout(statistics, weights, units).ravel()
+            copy_into(layouts[scale], patches.layout(statistics, weights, units).ravel())
 
     # Each word's residual keeps its direction, and only a little of how common the word is.
     residuals = np.empty((len(words), patches.STATISTICS), np.float32)
     for word in range(len(words)):
-        residuals[word] = _powered(pooled[word, :-1].copy(), 0.6, pooled[word, -1] ** 0.2)
+        copy_into(residuals[word], _powered(pooled[word, :-1].copy(), 0.6, pooled[word, -1] ** 0.2))
     blocks = (
         _powered(histograms[0], 0.35, 0.6),
         _powered(histograms[1], 0.35, 0.6),
         lbp.ravel(),
-        _powered(residuals.ravel(), 1, 1),
+        _powered(residuals.ravel(), 1.0, 1.0),
         _powered(pooled[:, -1].copy(), 0.4, 0.7),
         layouts.ravel() * np.float32(0.08),
     )
