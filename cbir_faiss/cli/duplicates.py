@@ -1,7 +1,8 @@
 """`cbir duplicates`."""
 
 from cbir_faiss.cli import options
-from cbir_faiss.cli.output import print_csv, print_json, print_table, progress_display, say
+from cbir_faiss.cli.output import print_csv, print_json, print_table, say
+from cbir_faiss.cli.progress import progress_display
 from cbir_faiss.text import counted
 
 

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from cbir_faiss.cli import options
-from cbir_faiss.cli.output import print_json, print_table, progress_display, say
+from cbir_faiss.cli.output import print_json, print_table, say
+from cbir_faiss.cli.progress import progress_display
 
 
 def evaluate(
@@ -30,7 +31,8 @@ def evaluate(
 ) -> None:
     """Measure retrieval quality on labelled photos. No index is needed. Repeat a `--param` to compare its values."""
     from cbir_faiss import evaluation
-    from cbir_faiss.evaluation.report import check_directory, summary_rows, threshold_rows
+    from cbir_faiss.evaluation.report import check_directory
+    from cbir_faiss.evaluation.tables import summary_rows, threshold_rows
     from cbir_faiss.methods.registry import default_methods
 
     weights = options.weighted_methods(method)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cbir_faiss.cli import options
-from cbir_faiss.cli.output import print_json, progress_display, say
+from cbir_faiss.cli.output import print_json, say
+from cbir_faiss.cli.progress import progress_display
 from cbir_faiss.text import counted
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from cbir_faiss.cli import options
-from cbir_faiss.cli.output import print_json, progress_display, say
+from cbir_faiss.cli.output import print_json, say
+from cbir_faiss.cli.progress import progress_display
 from cbir_faiss.text import counted, printable
 
 

@@ -1,17 +1,13 @@
-"""Results go to stdout, messages and progress to stderr. File names stay text in both."""
+"""Results go to stdout, and messages to stderr. File names stay text in both."""
 
-import contextlib
 import json
 import logging
 import sys
-import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cbir_faiss.text import printable, progress_line, write_csv
-
-_LOG_SECONDS = 10
+from cbir_faiss.text import printable, write_csv
 
 
 def say(message: str) -> None:
@@ -60,42 +56,3 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
-
-
-@contextlib.contextmanager
-def progress_display() -> Iterator[Callable[[str, int, int | None], None]]:
-    """A bar with rate and time left on a terminal; an occasional line in a log."""
-    if not sys.stderr.isatty():
-        last = time.monotonic()
-
-        def log(stage: str, done: int, total: int | None) -> None:
-            nonlocal last
-            if time.monotonic() - last > _LOG_SECONDS:
-                last = time.monotonic()
-                say(progress_line(stage, done, total))
-
-        yield log
-        return
-
-    from rich import progress as bars
-    from rich.console import Console
-
-    columns = (
-        "{task.description}",
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        "{task.fields[rate]}",
-        bars.TimeRemainingColumn(),
-        "left",
-    )
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as display:
-
-        def show(stage: str, done: int, total: int | None) -> None:
-            if not display.tasks or display.tasks[0].description != stage or done < display.tasks[0].completed:
-                for task_id in display.task_ids:
-                    display.remove_task(task_id)
-                display.add_task(stage, total=total, rate="")
-            task = display.tasks[0]
-            display.update(task.id, completed=done, rate=f"{task.speed:,.1f}/s" if task.speed else "")
-
-        yield show

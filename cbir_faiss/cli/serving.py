@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from cbir_faiss.cli import indexing, options
-from cbir_faiss.cli.output import progress_display, say
+from cbir_faiss.cli.output import say
+from cbir_faiss.cli.progress import progress_display
 
 Port = Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="By default 8501, or the next free one.")]
 Host = Annotated[

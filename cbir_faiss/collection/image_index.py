@@ -13,11 +13,13 @@ from cbir_faiss.arguments import positive, worker_count
 from cbir_faiss.collection import export, lifecycle, roots, shortlists, verify
 from cbir_faiss.collection import query as queries
 from cbir_faiss.collection.catalog import Failure, Photo
+from cbir_faiss.collection.examples import Example, Examples, as_list, indexed_photo
+from cbir_faiss.collection.hits import Hits
 from cbir_faiss.collection.home import index_directory
 from cbir_faiss.collection.locations import PathLike, flattened, shown
 from cbir_faiss.collection.method_choice import choose_methods
 from cbir_faiss.collection.originals import open_unchanged, picture_of
-from cbir_faiss.collection.query import Example, Examples, Hits, MethodChoice
+from cbir_faiss.collection.query import MethodChoice
 from cbir_faiss.collection.reader import Reader
 from cbir_faiss.collection.report import Progress, SyncReport, no_progress
 from cbir_faiss.collection.summary import summary
@@ -199,14 +201,7 @@ class ImageIndex:
         """
         with self._reader.snapshot() as snapshot:
             if colors is not None:
-                if (
-                    queries.as_list(query)
-                    or queries.as_list(unlike)
-                    or method
-                    or threshold
-                    or expand
-                    or crop is not None
-                ):
+                if as_list(query) or as_list(unlike) or method or threshold or expand or crop is not None:
                     raise InvalidInputError("A search by colours takes only a count and a folder. Leave the rest out.")
                 return queries.search_colors(snapshot, colors, k, under)
             return queries.search(
@@ -264,7 +259,7 @@ class ImageIndex:
     def picture(self, example: Example, *, crop: Crop | None = None, longest: int = MAX_SIDE) -> Image.Image:
         """An example as a viewer shows it. An offline photo's thumbnail stands in for it."""
         with self._reader.snapshot() as snapshot:
-            return picture_of(snapshot, queries.indexed_photo(snapshot, example) or example, crop, longest).image
+            return picture_of(snapshot, indexed_photo(snapshot, example) or example, crop, longest).image
 
     def explain(self, query: Example, match: Example, method: str, *, crop: Crop | None = None) -> Explanation | None:
         """The colours behind the distance between two pictures. None if the method has no colours."""

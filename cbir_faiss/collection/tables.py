@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cbir_faiss.collection.catalog import Photo
-from cbir_faiss.collection.query import Hit
+from cbir_faiss.collection.hits import Hit
 
 
 def hit_rows(hits: Sequence[Hit]) -> list[list[object]]:

@@ -17,7 +17,7 @@ from cbir_faiss.collection.report import Progress
 from cbir_faiss.collection.roots import require_folder
 from cbir_faiss.errors import CbirError, InvalidInputError
 from cbir_faiss.evaluation import truth
-from cbir_faiss.evaluation.table import Table, read_table
+from cbir_faiss.evaluation.labels import Table, read_table
 from cbir_faiss.images.formats import PICTURE_SUFFIXES
 from cbir_faiss.methods import Method
 

@@ -5,17 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.evaluation.measures import KS, THRESHOLDS
+from cbir_faiss.evaluation.measures import KS
 from cbir_faiss.evaluation.plots import Axis, line_plot, unit_axis
 from cbir_faiss.evaluation.results import BY_K, Evaluation
+from cbir_faiss.evaluation.tables import Rows, class_rows, curve_rows, curves, summary_rows, threshold_rows
 from cbir_faiss.text import printable, write_csv
-
-Rows = list[list[Any]]
 
 _PAGE = "report.html"
 _TABLES = ("summary", "classes", "curves", "thresholds")
 _MARK = '<meta name="generator" content="cbir-faiss">'
-_SYMBOLS = dict(zip(BY_K, ("P", "R", "Pav", "Rav"), strict=True))
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff }
 body { max-width: 1360px; margin: 2rem auto; padding: 0 1rem }
@@ -45,50 +43,14 @@ def write_report(evaluation: Evaluation, directory: Path) -> Path:
     every = [(key, str(k)) for key in BY_K for k in KS]
     tables = (
         summary_rows(evaluation, every),
-        _class_rows(evaluation),
-        _curve_rows(evaluation),
+        class_rows(evaluation),
+        curve_rows(evaluation),
         threshold_rows(evaluation),
     )
     for name, rows in zip(_TABLES, tables, strict=True):
         with (directory / f"{name}.csv").open("wb") as file:
             write_csv(file, rows)
     return directory / _PAGE
-
-
-def summary_rows(evaluation: Evaluation, measures: list[tuple[str, str]]) -> Rows:
-    feedback = [f"P@20 {when} feedback" for when in next(iter(evaluation.values())).get("feedback", ())]
-    return [["Method", "mAP", *(f"{_SYMBOLS[key]}@{k}" for key, k in measures), *feedback]] + [
-        [name, result["map"], *(result[key][k] for key, k in measures), *result.get("feedback", {}).values()]
-        for name, result in evaluation.items()
-    ]
-
-
-def threshold_rows(evaluation: Evaluation) -> Rows:
-    figures = {name: result["threshold"] for name, result in evaluation.items() if "threshold" in result}
-    for combined in (result["combined"] for result in evaluation.values() if "combined" in result):
-        figures |= {f" {key.upper()} ".join(combined["methods"]): combined[key] for key in ("and", "or")}
-    return [["Method", *(f"{symbol} at {threshold}" for threshold in THRESHOLDS for symbol in "PR")]] + [
-        [name, *(value for pair in by_threshold.values() for value in pair.values())]
-        for name, by_threshold in figures.items()
-    ]
-
-
-def _class_rows(evaluation: Evaluation) -> Rows:
-    return [["Method", "Class", "Queries", "mAP", "P@10", "P@20", "R@100"]] + [
-        [name, label, one["queries"], one["map"], one["precision"]["10"], one["precision"]["20"], one["recall"]["100"]]
-        for name, result in evaluation.items()
-        for label, one in result["classes"].items()
-    ]
-
-
-def _curves(evaluation: Evaluation) -> dict[str, list[tuple[float, float]]]:
-    return {name: list(zip(*result["curve"].values(), strict=True)) for name, result in evaluation.items()}
-
-
-def _curve_rows(evaluation: Evaluation) -> Rows:
-    return [["Method", "Recall", "Precision"]] + [
-        [name, *point] for name, curve in _curves(evaluation).items() for point in curve
-    ]
 
 
 def _html_table(rows: Rows) -> str:
@@ -111,9 +73,7 @@ def _page(evaluation: Evaluation) -> str:
         + (", then re-ranked by the results' neighbours.</p>" if evaluation.expanded else ".</p>"),
         _html_table(summary_rows(evaluation, [(key, k) for key in BY_K for k in ("10", "20", "100")])),
         "<p>Pav@k and Rav@k are Islam and Hamid's means of P@1 … P@k and of R@1 … R@k.</p>",
-        line_plot(
-            "Precision and recall", unit_axis("Recall"), unit_axis("Interpolated precision"), _curves(evaluation)
-        ),
+        line_plot("Precision and recall", unit_axis("Recall"), unit_axis("Interpolated precision"), curves(evaluation)),
         line_plot("Precision at k", Axis("k", dict(enumerate(map(str, KS)))), unit_axis("Precision"), by_k),
         "<h2>mAP by class</h2>" + _html_table([["Class", *evaluation], *by_class]) if by_class else "",
         "<h2>Threshold retrieval</h2><p>Mean precision and recall of all images nearer than that share of the "

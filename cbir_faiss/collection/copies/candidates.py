@@ -94,5 +94,6 @@ def _ring_colors(sketches: np.ndarray) -> np.ndarray:
         for ring in range(_RINGS):
             for band in range(_LEVELS):
                 root = np.sqrt(cells[ring, band, 0] + f32(1))
-                cells[ring, band] /= root
+                for part in range(4):
+                    cells[ring, band, part] /= root
     return features.reshape(len(sketches), _RINGS * _LEVELS * 4)

@@ -2,9 +2,8 @@
 
 import functools
 import tempfile
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
@@ -12,8 +11,9 @@ from PIL import Image
 from cbir_faiss.collection.catalog import Photo
 from cbir_faiss.collection.copies import candidates
 from cbir_faiss.collection.copies.alignment import align_sketches
-from cbir_faiss.collection.copies.sketches import SIDE, VIEWS, in_pictures, sketches_of
-from cbir_faiss.collection.copies.verification import decoded, is_copy
+from cbir_faiss.collection.copies.linking import Links
+from cbir_faiss.collection.copies.sketches import SIDE, VIEWS, decoded, in_pictures, sketches_of
+from cbir_faiss.collection.copies.verification import is_copy
 from cbir_faiss.collection.reader import Snapshot
 from cbir_faiss.collection.report import Progress
 from cbir_faiss.errors import StorageError
@@ -37,9 +37,12 @@ def find_copies(snapshot: Snapshot, progress: Progress) -> list[list[Photo]]:
             raise StorageError(f"{identical[number][0].path} has no thumbnail to compare. Run `cbir index`.")
         return stored
 
+    links = Links(len(identical))
+    if len(identical) > 1:
+        _link_copies(links, len(identical), thumbnail, progress)
     groups: dict[int, list[Photo]] = defaultdict(list)
-    for photos, leader in zip(identical, _leaders(len(identical), thumbnail, progress), strict=True):
-        groups[leader] += photos
+    for number, photos in enumerate(identical):
+        groups[links.leader(number)] += photos
     ordered = (sorted(group, key=_quality) for group in groups.values() if len(group) > 1)
     return sorted(ordered, key=lambda group: group[0].path)
 
@@ -58,20 +61,10 @@ def _in_steps(stage: str, work: Callable[[slice], None], count: int, progress: P
         map_blocks(functools.partial(work_from, start), min(_STEP, count - start), 128)
 
 
-def _leaders(count: int, thumbnail: Callable[[int], bytes], progress: Progress) -> Sequence[int]:
-    """For each picture, one picture of its group."""
-    leaders = list(range(count))
-    if count < 2:
-        return leaders
-
-    def leader_of(number: int) -> int:
-        while leaders[number] != number:
-            leaders[number] = number = leaders[leaders[number]]
-        return number
-
+def _link_copies(links: Links, count: int, thumbnail: Callable[[int], bytes], progress: Progress) -> None:
     @functools.lru_cache(maxsize=64)
     def image(number: int) -> Image.Image:
-        return decoded(thumbnail(number))
+        return decoded(thumbnail(number))[0]
 
     with tempfile.TemporaryFile() as spill:
         sketches = np.memmap(spill, np.uint8, "w+", shape=(VIEWS * count, 3, SIDE, SIDE))
@@ -85,16 +78,14 @@ def _leaders(count: int, thumbnail: Callable[[int], bytes], progress: Progress) 
         _in_steps("Reading thumbnails", draw, count, progress)
         progress("Finding candidates", 0, None)
         pairs = candidates.pairs(sketches, np.flatnonzero(boxes[:, 2]))
-        joining = threading.Lock()
 
         def verify(part: slice) -> None:
             alignments = align_sketches(read_only(sketches), pairs[part])
             for place in np.flatnonzero(alignments[:, :, 0].max(axis=1) > _LEAST_CORRELATION):
                 pair, found = pairs[part][place], alignments[place]
                 first, second = (pair // VIEWS).tolist()
-                with joining:
-                    if leader_of(first) == leader_of(second):
-                        continue
+                if links.leader(first) == links.leader(second):
+                    continue
                 on_paper = bool(boxes[VIEWS * first + 1, 2] and boxes[VIEWS * second + 1, 2])
                 if any(
                     is_copy(
@@ -103,8 +94,6 @@ def _leaders(count: int, thumbnail: Callable[[int], bytes], progress: Progress) 
                     for turn in np.argsort(-found[:, 0], kind="stable")[:_TURNS_TRIED].tolist()
                     if found[turn, 0] > _LEAST_CORRELATION
                 ):
-                    with joining:
-                        leaders[leader_of(first)] = leader_of(second)
+                    links.join(first, second)
 
         _in_steps("Comparing", verify, len(pairs), progress)
-    return [leader_of(number) for number in range(count)]

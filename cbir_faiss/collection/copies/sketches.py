@@ -8,6 +8,7 @@ import io
 import numpy as np
 from PIL import Image, ImageOps, JpegImagePlugin
 
+from cbir_faiss.images import MAX_SIDE
 from cbir_faiss.kernels import kernel
 
 SIDE = 32
@@ -23,10 +24,10 @@ Box = tuple[float, float, float, float]
 
 def sketches_of(thumbnail: bytes) -> list[tuple[np.ndarray, Box]]:
     """(3, SIDE, SIDE) YCbCr bytes, each with the box that it shows."""
-    image, (width, height) = _decoded(thumbnail, 2 * SIDE)
+    image, (width, height) = decoded(thumbnail, 2 * SIDE)
     views = [(_square(image, (0, 0, width, height)), _WHOLE)]
     if (paper := _paper(np.asarray(image))) >= 0:
-        image, (width, height) = _decoded(thumbnail, 4 * SIDE)  # any coarser, and lines of print make a moiré
+        image, (width, height) = decoded(thumbnail, 4 * SIDE)  # any coarser, and lines of print make a moiré
         x, y, across, down = _content(pixels := np.asarray(image), paper)
         if min(across, down) >= SIDE / 2:
             edges = np.array([x - across / 2, y - down / 2, x + across / 2, y + down / 2])
@@ -37,11 +38,12 @@ def sketches_of(thumbnail: bytes) -> list[tuple[np.ndarray, Box]]:
     return views
 
 
-def _decoded(thumbnail: bytes, least: int) -> tuple[Image.Image, tuple[float, float]]:
+def decoded(thumbnail: bytes, least: int = MAX_SIDE) -> tuple[Image.Image, tuple[float, float]]:
     """The picture in YCbCr, shrunk as far as `least` pixels a side allow, and its size before rounding."""
     image = JpegImagePlugin.JpegImageFile(io.BytesIO(thumbnail))
     width, height = image.size
     image.draft("YCbCr", (least, least))
+    image.load()
     return image, (width / image.decoderconfig[0], height / image.decoderconfig[0])
 
 

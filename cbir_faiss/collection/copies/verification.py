@@ -4,10 +4,8 @@ A whole-picture score cannot: pages of text, screenshots and objects on white ag
 the two share one tone curve, every small block must agree.
 """
 
-import io
-
 import numpy as np
-from PIL import Image, JpegImagePlugin
+from PIL import Image
 
 from cbir_faiss.collection.copies.alignment import LEAST_OVERLAP, correlation, overlaid, refine, smoothed, turned
 from cbir_faiss.kernels import kernel
@@ -16,13 +14,6 @@ _BLOCK = 6
 _TONES = 16
 _LEAST_SIDE = 8
 _PAPER_TOLERANCE = 0.7  # two forms may differ in one word, and have no grain to allow for
-
-
-def decoded(thumbnail: bytes) -> Image.Image:
-    image = JpegImagePlugin.JpegImageFile(io.BytesIO(thumbnail))
-    image.draft("YCbCr", None)
-    image.load()
-    return image
 
 
 def is_copy(first: Image.Image, second: Image.Image, turn: int, placement: np.ndarray, on_paper: bool) -> bool:
