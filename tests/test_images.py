@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 import png
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pictures import difference, encoded, picture
@@ -111,6 +112,22 @@ def test_colors_under_transparency_stay_hidden(format):
     image.paste((255, 0, 0, 255), (0, 0, 32, 64))
     pixels = cbir.load_image(encoded(image, format, exact=True))
     assert difference(pixels[32, [5, 60]], [(255, 0, 0), (255, 255, 255)]) < 2
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+@pytest.mark.parametrize("options", [{}, {"compression": "zlib"}, {"tile": (32, 32)}], ids=str)
+def test_tiff_layouts_of_scanners(byteorder, options):
+    def read(samples, **layout):
+        tifffile.imwrite(file := io.BytesIO(), samples, byteorder=byteorder, **options, **layout)
+        return cbir.load_image(file)
+
+    color = np.asarray(picture(1))
+    for samples in (color, color.astype(np.uint16) << 8):
+        assert np.array_equal(read(samples), color)
+        assert np.array_equal(read(samples.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"), color)
+    grey = color[..., 1]
+    for kind, unit in (("u1", 1), ("u2", 2**8), ("i2", 2**7), ("i4", 2**23), ("f4", 1 / 255)):
+        assert np.array_equal(read((grey.astype(float) * unit).astype(kind))[..., 0], grey), kind
 
 
 class TestJpeg2000:

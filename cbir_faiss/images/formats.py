@@ -102,6 +102,10 @@ def _identify(file: IO[bytes], name: str) -> ImageFile.ImageFile:
         from pillow_heif import HeifImageFile
 
         return HeifImageFile(file)
+    if format_name == "TIFF":
+        from cbir_faiss.images.tiff import TiffFile
+
+        return TiffFile(file, "")
     if format_name == "JPEG2000":
         from cbir_faiss.images.jpeg2000 import Jpeg2000File
 

@@ -7,7 +7,7 @@ import stat
 from typing import IO, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageFile, TiffImagePlugin
+from PIL import Image, ImageFile
 
 from cbir_faiss.errors import (
     CbirError,
@@ -101,7 +101,6 @@ def decode(
         if image.format in ("JPEG", "JPEG2000"):
             _draft(image, crop, longest)
         with DECODING.reserve(decoding_bytes(image)):
-            _allocate_large_tiff(image)
             picture = _render(image, stored, crop, longest, smooth)
             if picture.image is not image:
                 del image  # the full-size pixels must be gone before the budget is handed on
@@ -129,13 +128,6 @@ def _draft(image: ImageFile.ImageFile, crop: Crop | None, longest: int) -> None:
     scale = min((right - left) // width, (bottom - top) // height)
     if scale > 1:
         image.draft(None, (image.width // scale, image.height // scale))
-
-
-def _allocate_large_tiff(image: ImageFile.ImageFile) -> None:
-    """Pillow applies its process-wide pixel limit when it allocates a TIFF, so we allocate it."""
-    if isinstance(image, TiffImagePlugin.TiffImageFile):
-        size = image.tag_v2[TiffImagePlugin.IMAGEWIDTH], image.tag_v2[TiffImagePlugin.IMAGELENGTH]
-        image.im = Image.new(image.mode, size, None).im
 
 
 def _render(image: Image.Image, stored: Size, crop: Crop | None, longest: int, smooth: bool = False) -> Picture:
