@@ -1,13 +1,10 @@
 """The large view of one photo."""
 
-import os
-
 import streamlit as st
 from rich.filesize import decimal
 from streamlit.delta_generator import DeltaGenerator
 
 from cbir_faiss import Photo
-from cbir_faiss.collection.locations import is_url
 from cbir_faiss.text import printable
 
 from . import colors, why, widgets
@@ -35,7 +32,7 @@ def _dialog(visit: Visit, photo: Photo, methods: list[str]) -> None:
     with large:
         widgets.picture(photo_url(visit.label, photo, "view"), file_name(photo), "large")
         st.text(printable(photo.path))
-        online = is_url(os.fsencode(photo.path)) or os.path.exists(photo.path)
+        online = photo.is_online
         st.caption(
             f"{photo.width:,} × {photo.height:,} pixels, {decimal(photo.size)}"
             + ("" if online else ". The original is offline; this is its thumbnail.")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from lookalikes import EDITS, object_on_white, screenshot, text_page
 from PIL import Image, ImageDraw, ImageFont
+from processes import cbir as run
 from processes import cbir_json
 
 import cbir_faiss as cbir
@@ -39,6 +40,14 @@ def test_every_edit_is_grouped_with_the_best_copy_first(folder):
     listed = cbir_json("duplicates", "-i", folder.with_suffix(".cbir"))
     assert [[Path(path).name for path in group["paths"]] for group in listed] == groups
     assert sorted(folder.rglob("*")) == before
+
+
+def test_a_file_that_is_gone_is_never_the_best_copy(photos, album):
+    Image.open(album / "0001.png").resize((480, 320), Image.Resampling.BICUBIC).save(album / "large.png")
+    photos.refresh()
+    (album / "large.png").unlink()
+    _, best, other = (line.split() for line in run("duplicates", "-i", photos.path).stdout.splitlines())
+    assert (best[1], best[-1], other[1]) == ("best", str(album / "0001.png"), "offline")
 
 
 @pytest.mark.parametrize("draw", [text_page, screenshot, object_on_white])

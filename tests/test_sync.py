@@ -199,6 +199,11 @@ class TestOffline:
         album.with_name("away").rename(album)
         assert counts(photos.refresh()) == {"unchanged": 10, "completed": 10}
 
+    def test_a_renamed_root_that_is_added_again_is_pointed_out(self, photos, album):
+        assert photos.add(shutil.copytree(album, album.with_name("backup"))).warnings == []
+        (warning,) = photos.add(album.rename(album.with_name("renamed"))).warnings
+        assert warning.startswith(f"{album.with_name('renamed')} holds the photos of {album}, which is offline")
+
     def test_a_link_to_an_unplugged_drive_keeps_its_photos(self, photos, album, tmp_path):
         write_photos(tmp_path / "drive", [80])
         (album / "drive").symlink_to(tmp_path / "drive")

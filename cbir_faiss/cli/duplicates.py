@@ -28,5 +28,5 @@ def duplicates(index: options.Index = "default", json: options.Json = False, csv
             for photo in group
         )
         print_table(["Group", "Copy", "Pixels", "Size", "Path"], rows)
-    spare = sum(photo.size for group in groups for photo in group[1:])
+    spare = sum(photo.size for group in groups for photo in group[1:] if photo.is_online)
     say(f"{counted(len(groups), 'group')}; the lesser copies take {decimal(spare)}." if groups else "No copies found.")

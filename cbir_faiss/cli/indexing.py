@@ -25,7 +25,7 @@ def index(
     folders: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[FOLDER]...",
+            metavar="FOLDER",
             help="Folders of photos, or URLs such as `s3://bucket/prefix`. With none, the known ones are refreshed.",
         ),
     ] = None,

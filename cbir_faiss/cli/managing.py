@@ -18,7 +18,7 @@ def _report(json: bool, value: Any, sentence: str) -> None:
 
 
 def remove(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Files or folders.")],
     index: options.Index = "default",
     json: options.Json = False,
 ) -> None:

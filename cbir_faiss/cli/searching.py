@@ -20,7 +20,7 @@ class Combine(enum.StrEnum):
 
 def search(
     images: Annotated[
-        list[str] | None, typer.Argument(metavar="[IMAGE]...", help="One example or several. `-` reads one from stdin.")
+        list[str] | None, typer.Argument(metavar="IMAGE", help="One example or several. `-` reads one from stdin.")
     ] = None,
     method: Annotated[
         list[str] | None,

@@ -17,7 +17,7 @@ NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a bro
 
 
 def serve(
-    folders: Annotated[list[str] | None, typer.Argument(metavar="[FOLDER]...", help="Folders to index first.")] = None,
+    folders: Annotated[list[str] | None, typer.Argument(metavar="FOLDER", help="Folders to index first.")] = None,
     port: Port = None,
     host: Host = "127.0.0.1",
     no_browser: NoBrowser = False,

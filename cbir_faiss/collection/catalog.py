@@ -69,6 +69,11 @@ class Photo:
     hash: bytes = dataclasses.field(repr=False)
     stamp: str = dataclasses.field(repr=False)
 
+    @property
+    def is_online(self) -> bool:
+        """Whether its file is there now. Object storage is not asked."""
+        return is_url(os.fsencode(self.path)) or os.path.exists(self.path)
+
 
 class Failure(NamedTuple):
     """A picture file that is not in the index."""

@@ -1,7 +1,7 @@
 """Adding, forgetting and moving folders. A file belongs to the innermost root that holds it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cbir_faiss.collection.catalog import Catalog, Span
 from cbir_faiss.collection.listing import is_passed_over
@@ -112,6 +112,18 @@ def relocate(catalog: Catalog, old: PathLike, new: PathLike) -> int:
         (target, len(source) + 1, *below(source + b"/")),
     )
     return moved
+
+
+def renamed_roots(catalog: Catalog, among: Sequence[int]) -> Iterator[tuple[str, str]]:
+    """Missing roots, each with one `among` these that has the same first file. It may also be a backup."""
+    locations = catalog.roots()
+    for old, root in catalog.execute(
+        "SELECT location, other.root FROM roots "
+        "CROSS JOIN files ON files.id = (SELECT id FROM files WHERE root = roots.id ORDER BY path LIMIT 1) "
+        "CROSS JOIN files AS other ON (other.hash, other.path) = (files.hash, files.path) AND other.root != files.root"
+    ).fetchall():
+        if root in among and not (is_url(old) or os.path.isdir(old)):
+            yield shown(old), shown(locations[root])
 
 
 def _new_root(catalog: Catalog, location: bytes) -> int:

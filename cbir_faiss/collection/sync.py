@@ -12,7 +12,7 @@ from cbir_faiss.collection.locations import shown
 from cbir_faiss.collection.moves import follow_moves
 from cbir_faiss.collection.pipeline import File, Pipeline
 from cbir_faiss.collection.report import Progress, SyncReport
-from cbir_faiss.collection.roots import make_root
+from cbir_faiss.collection.roots import make_root, renamed_roots
 from cbir_faiss.collection.survey import Survey
 from cbir_faiss.collection.writer import Writer
 from cbir_faiss.errors import CbirError
@@ -44,6 +44,11 @@ class Sync:
         if self._pipeline.gave_up:
             report.stopped_early = True
             report.warn("The run stopped early, because no files were coming through. Run it again to go on.")
+        for old, new in renamed_roots(self._catalog, roots) if report.added else ():
+            report.warn(
+                f"{new} holds the photos of {old}, which is offline, so they are in the index twice. "
+                "If it is one folder under a new name, run `cbir remove` on the old one."
+            )
         report.failures = self._catalog.failures(roots)
         for mount in survey.mounts:  # unplugged, it would look like an emptied sub-folder; a root goes offline
             make_root(self._catalog, mount)

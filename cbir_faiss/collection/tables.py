@@ -25,4 +25,6 @@ def copy_rows(groups: Sequence[Sequence[Photo]]) -> list[list[object]]:
 
 
 def kind_of_copy(photo: Photo, group: Sequence[Photo]) -> str:
+    if not photo.is_online:
+        return "offline"
     return "best" if photo is group[0] else "identical" if photo.hash == group[0].hash else "near"

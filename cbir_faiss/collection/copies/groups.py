@@ -47,9 +47,12 @@ def find_copies(snapshot: Snapshot, progress: Progress) -> list[list[Photo]]:
     return sorted(ordered, key=lambda group: group[0].path)
 
 
-def _quality(photo: Photo) -> tuple[int, int, int, str]:
-    """Most pixels, then most bytes, then the shortest path: copies get longer names."""
-    return -photo.width * photo.height, -photo.size, len(photo.path), photo.path
+def _quality(photo: Photo) -> tuple[bool, int, int, int, str]:
+    """Most pixels, then most bytes, then the shortest path: copies get longer names.
+
+    People delete all but the best, so that must be a file that is still there.
+    """
+    return not photo.is_online, -photo.width * photo.height, -photo.size, len(photo.path), photo.path
 
 
 def _in_steps(stage: str, work: Callable[[slice], None], count: int, progress: Progress) -> None:
