@@ -67,6 +67,7 @@ def run_watched(*arguments: object) -> tuple[object, float, float]:
 def index_anew(label: str, folder: Path, directory: Path) -> None:
     shutil.rmtree(directory, ignore_errors=True)
     sample = sorted(path for path in folder.rglob("*") if path.is_file())[:1000]
+    os.sync()  # or writing out the files just made would slow the baseline
     cbir.describe_all(sample[0])
     alone = len(sample) / seconds(lambda: [cbir.describe_all(path) is None for path in sample])
     report, taken, peak = run_watched("index", folder, "--index", directory)
@@ -111,9 +112,9 @@ def other_files() -> None:
         photo = Image.open(photos("camera")[0])
         photo.resize((6000, 4000)).save(large := Path(temporary) / "large.jpg", progressive=True, subsampling=0)
         photo.resize((6000, 4000)).save(lossless := Path(temporary) / "large.png", compress_level=1)
-        repeated("tiny PNGs", sorted((DATA / "formats/pngsuite").glob("*.png")), 8000)
+        repeated("tiny PNGs", sorted((DATA / "formats/pngsuite").glob("*.png")), 100_000)
         repeated("camera JPEGs", list(map(Path, photos("camera"))), 200)
-        repeated("12 MP HEIC", [path for path in (DATA / "camera").iterdir() if path.suffix.lower() == ".heic"], 16)
+        repeated("12 MP HEIC", [path for path in (DATA / "camera").iterdir() if path.suffix.lower() == ".heic"], 64)
         repeated("24 MP progressive JPEG and PNG", [large, lossless], 24)
         (limit := Path(temporary) / "limit").mkdir()
         Image.new("RGB", (40_000, 30_000), "teal").save(limit / "scan.tif", compression="tiff_lzw")

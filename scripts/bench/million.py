@@ -28,7 +28,9 @@ def prepare() -> None:
     index = cbir.ImageIndex.create(DIRECTORY, matrices)
     with open_writer(DIRECTORY) as writer:
         writer.catalog.execute("INSERT INTO roots VALUES (1, ?)", (b"/offline/",))
-        rows = ((f"{number // 1000}/{number}.jpg".encode(), os.urandom(16)) for number in range(SIZE))
+        rows = (
+            (f"{number // 1000 % 2}/{number // 1000}/{number}.jpg".encode(), os.urandom(16)) for number in range(SIZE)
+        )
         writer.catalog.database.executemany("INSERT INTO files VALUES (NULL, 1, ?, 1, '', ?, 1, 1)", rows)
         for name, matrix in matrices.items():
             writer.append(name, np.arange(1, SIZE + 1), matrix)
@@ -66,7 +68,8 @@ def library(paths: list[str]) -> None:
         runs = {" ".join(colors): lambda colors=colors: index.search(colors=colors) for colors in PALETTES}
         runs["two methods fused"] = lambda: index.search(paths[0], index.methods)
         runs["three examples and one unlike"] = lambda: index.search(paths[:3], unlike=paths[3])
-        runs["under a folder of 1,000"] = lambda: index.search(paths[0], under="/offline/7")
+        runs["under a folder of 1,000"] = lambda: index.search(paths[0], under="/offline/1/7")
+        runs["under a folder of half"] = lambda: index.search(paths[0], under="/offline/0")
         runs["under a folder of all"] = lambda: index.search(paths[0], under="/offline")
         runs["exact"] = lambda: index.search(paths[0], exact=True)
         runs["threshold"] = lambda: index.search(paths[0], threshold=0.25)
