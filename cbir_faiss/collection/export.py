@@ -4,12 +4,12 @@ import itertools
 import json
 import os
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cbir_faiss import __version__
 from cbir_faiss.collection.reader import Snapshot
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.text import write_csv
@@ -21,7 +21,7 @@ def export(snapshot: Snapshot, directory: Path, names: Sequence[str]) -> dict[st
     """Returns the manifest."""
     indexes = {name: snapshot.vectors(name) for name in names}
     require_unused(directory)
-    manifest: dict[str, Any] = {"cbir_faiss": __version__, "images": "images.csv", "methods": {}}
+    manifest: dict[str, Any] = {"cbir_faiss": metadata.version("cbir-faiss"), "images": "images.csv", "methods": {}}
     for name, index in indexes.items():
         stored, ids = snapshot.methods[name], index.ids()
         np.save(directory / f"{name}.ids.npy", ids)
