@@ -81,6 +81,9 @@ def _link_copies(links: Links, count: int, thumbnail: Callable[[int], bytes], pr
         _in_steps("Reading thumbnails", draw, count, progress)
         progress("Finding candidates", 0, None)
         pairs = candidates.pairs(sketches, np.flatnonzero(boxes[:, 2]))
+        # All pages look alike as wholes, so two that have plain margins are told apart without them.
+        contents = pairs // VIEWS * VIEWS + 1
+        pairs = np.unique(np.where(boxes[contents, 2].all(axis=1, keepdims=True), contents, pairs), axis=0)
 
         def verify(part: slice) -> None:
             alignments = align_sketches(read_only(sketches), pairs[part])
