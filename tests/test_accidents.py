@@ -145,7 +145,7 @@ def test_a_full_disk(changed_album, tmp_path, kilobytes):
         assert contents(index) == expected
 
 
-@pytest.mark.parametrize("state", ["closed", "killed", "without its log"])
+@pytest.mark.parametrize("state", ["closed", "killed", "killed after its logs' headers", "without its log"])
 def test_a_read_only_copy_can_be_searched(changed_album, tmp_path, state):
     base, _, _ = changed_album
     directory = shutil.copytree(base / "before", tmp_path / "index")
@@ -154,6 +154,11 @@ def test_a_read_only_copy_can_be_searched(changed_album, tmp_path, state):
         while process.poll() is None and (directory / "catalog.sqlite-wal").stat().st_size < 100_000:
             time.sleep(0.002)
         process.kill(), process.wait()
+    if state == "killed after its logs' headers":
+        for path in directory.glob("*.sqlite"):
+            with closing(sqlite3.connect(shutil.copy(path, tmp_path))) as scratch:
+                scratch.execute("PRAGMA user_version = 1")
+                (directory / f"{path.name}-wal").write_bytes((tmp_path / f"{path.name}-wal").read_bytes()[:32])
     if state == "without its log":
         for path in directory.glob("*.sqlite-*"):
             path.unlink()

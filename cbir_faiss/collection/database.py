@@ -1,6 +1,7 @@
 """SQLite files that a kill never leaves half-made, and that open from read-only media."""
 
 import contextlib
+import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from cbir_faiss.errors import StorageError, cause_of
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"CBIR")
 _BUSY_SECONDS = 30
+_LOG_HEADER = 32
 
 
 def create(path: Path, script: str, rows: Mapping[str, list[tuple[Any, ...]]] | None = None) -> None:
@@ -49,23 +51,34 @@ class FrozenConnection(sqlite3.Connection):
 
 
 def connect_reader(path: Path) -> sqlite3.Connection:
-    database = _connect(path, "mode=ro")
-    try:
-        version = database.execute("PRAGMA user_version").fetchone()[0]
-    except sqlite3.OperationalError:
-        # WAL mode needs two side files, which a read-only folder or a full disk cannot give.
-        database.close()
-        log = files_of(path)[0]
-        if log.exists() and log.stat().st_size:
-            raise
-        database = _connect(path, "immutable=1", FrozenConnection)
-        version = database.execute("PRAGMA user_version").fetchone()[0]
+    log, shared_memory = files_of(path)[:2]
+    database: sqlite3.Connection | None = None
+    # A kill can leave a log that is only a header. Without write access, SQLite retries on that until it gives up.
+    if _size(log) != _LOG_HEADER or os.access(shared_memory, os.W_OK):
+        database = _connect(path, "mode=ro")
+        try:
+            database.execute("PRAGMA user_version").fetchone()
+        except sqlite3.OperationalError:
+            # WAL mode needs two side files, which a read-only folder or a full disk cannot give.
+            database.close()
+            if _size(log) > _LOG_HEADER:
+                raise
+            database = None
+    database = database or _connect(path, "immutable=1", FrozenConnection)
+    version = database.execute("PRAGMA user_version").fetchone()[0]
     try:
         durable.require_known_format(path.parent, version, FORMAT_VERSION)
     except StorageError:
         database.close()
         raise
     return database
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
 
 
 @contextlib.contextmanager
