@@ -56,7 +56,8 @@ def show(visit: Visit) -> None:
         return
     hits, line = timed(lambda: _search(visit, visit.weights, MAX_RESULTS))
     with bar:
-        widgets.csv_button(lambda: hit_rows(_search(visit, visit.weights, None)), "results.csv")
+        is_whole = hits.matches == len(hits)
+        widgets.csv_button(lambda: hit_rows(hits if is_whole else _search(visit, visit.weights, None)), "results.csv")
         st.caption(line, width="content")
     if not hits:
         st.info("No photo matches. Raise the threshold, or search more folders.")

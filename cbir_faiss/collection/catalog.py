@@ -139,9 +139,15 @@ class Catalog:
         return next((location for location in spellings(path) if self.spans(location)), None)
 
     def known_location(self, path: PathLike) -> bytes:
+        """A user's path within the index's folders. It must be on the disk, in the index, or both."""
         location = self.known_spelling(path)
         if location is None:
             raise InvalidInputError(f"{os.fspath(path)} is in none of the index's folders. `cbir info` lists them.")
+        spans = self.spans(location)
+        if all(span.path for span in spans) and not (is_url(location) or os.path.lexists(location)):
+            condition, values = spans[0].condition()
+            if not self.value(f"SELECT 1 FROM files WHERE {condition}", values):
+                raise InvalidInputError(f"The index has nothing at {shown(location)}. Check the path's spelling.")
         return location
 
     def spans(self, location: bytes) -> list[Span]:
@@ -154,19 +160,9 @@ class Catalog:
         condition, values = span.condition()
         return self.integers("id", f"files WHERE {condition}", values)
 
-    def spans_under(self, path: PathLike) -> list[Span]:
-        """`spans` of a user's path, which must be more than a typo: on the disk, in the index, or both."""
-        location = self.known_location(path)
-        spans = self.spans(location)
-        if all(span.path for span in spans) and not (is_url(location) or os.path.lexists(location)):
-            condition, values = spans[0].condition()
-            if not self.value(f"SELECT 1 FROM files WHERE {condition}", values):
-                raise InvalidInputError(f"The index has nothing at {shown(location)}. Check the path's spelling.")
-        return spans
-
     def _within(self, folder: PathLike | None) -> tuple[str, tuple[Any, ...]]:
         """SQL for the files in `folder`, with its values. `_ALL` where that is every file."""
-        spans = None if folder is None else self.spans_under(folder)
+        spans = None if folder is None else self.spans(self.known_location(folder))
         if spans is None or sum(not span.path for span in spans) == len(self.roots()):
             return _ALL
         conditions, values = zip(*(span.condition() for span in spans), strict=True)

@@ -51,26 +51,30 @@ class FrozenConnection(sqlite3.Connection):
 
 
 def connect_reader(path: Path) -> sqlite3.Connection:
-    log, shared_memory = files_of(path)[:2]
-    database: sqlite3.Connection | None = None
-    # A kill can leave a log that is only a header. Without write access, SQLite retries on that until it gives up.
-    if _size(log) != _LOG_HEADER or os.access(shared_memory, os.W_OK):
-        database = _connect(path, "mode=ro")
-        try:
-            database.execute("PRAGMA user_version").fetchone()
-        except sqlite3.OperationalError:
-            # WAL mode needs two side files, which a read-only folder or a full disk cannot give.
-            database.close()
-            if _size(log) > _LOG_HEADER:
-                raise
-            database = None
-    database = database or _connect(path, "immutable=1", FrozenConnection)
-    version = database.execute("PRAGMA user_version").fetchone()[0]
+    database = _following_the_log(path) or _connect(path, "immutable=1", FrozenConnection)
     try:
-        durable.require_known_format(path.parent, version, FORMAT_VERSION)
+        durable.require_known_format(path.parent, database.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION)
     except StorageError:
         database.close()
         raise
+    return database
+
+
+def _following_the_log(path: Path) -> sqlite3.Connection | None:
+    """None where SQLite cannot use the log, provided that it holds no commit."""
+    log, shared_memory = files_of(path)[:2]
+    # A kill can leave a log that is only a header. Without write access, SQLite retries on that until it gives up.
+    if _size(log) == _LOG_HEADER and not os.access(shared_memory, os.W_OK):
+        return None
+    database = _connect(path, "mode=ro")
+    try:
+        database.execute("PRAGMA user_version").fetchone()
+    except sqlite3.OperationalError:
+        # WAL mode needs two side files, which a read-only folder or a full disk cannot give.
+        database.close()
+        if _size(log) > _LOG_HEADER:
+            raise
+        return None
     return database
 
 

@@ -11,13 +11,7 @@ import xxhash
 
 from cbir_faiss.collection import remote, thumbnails
 from cbir_faiss.collection.locations import is_url, shown, suffix
-from cbir_faiss.errors import (
-    CbirError,
-    MissingExtraError,
-    UnreadableImageError,
-    UnsupportedImageError,
-    cause_of,
-)
+from cbir_faiss.errors import CbirError, MissingExtraError, UnreadableImageError, UnsupportedImageError, cause_of
 from cbir_faiss.images import working
 from cbir_faiss.images.formats import PICTURE_SUFFIXES, RAW_SUFFIXES, UNSUPPORTED_SUFFIXES
 from cbir_faiss.images.working import decode, open_regular_file

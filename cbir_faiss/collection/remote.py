@@ -11,11 +11,7 @@ from typing import IO, Any, TypeVar
 from urllib.parse import urlsplit
 
 from cbir_faiss.collection.listing import Entry, Listing, is_passed_over
-from cbir_faiss.errors import (
-    InvalidInputError,
-    MissingExtraError,
-    cause_of,
-)
+from cbir_faiss.errors import InvalidInputError, MissingExtraError, cause_of
 from cbir_faiss.images.formats import is_picture
 
 Result = TypeVar("Result")

@@ -57,8 +57,6 @@ def _is_listed(catalog: Catalog, around: Span, location: bytes) -> bool:
 
 def remove(writer: Writer, paths: Sequence[PathLike]) -> int:
     """Forget files and folders. Below a root they stay excluded. Returns the number of images forgotten."""
-    for path in paths:
-        writer.catalog.spans_under(path)  # one typo stops them all
     locations = {writer.catalog.known_location(path) for path in paths}
     return sum(_remove(writer, location) for location in sorted(locations, reverse=True))  # innermost first
 

@@ -36,8 +36,8 @@ def evaluate(
     """Exact retrieval quality on a `<class>/<file>` folder, or with `labels`, a CSV of labels or of pairs.
 
     Several settings of one method are told apart as `remsf(regions=2)`. `fusion` adds a result for those methods
-    fused by those weights. `feedback` adds P@20 over the unseen images, before and
-    after the top 10 are marked by their labels.
+    fused by those weights. `feedback` adds P@20 over the unseen images, before and after the top 10 are marked by
+    their labels.
     """
     resolved = resolve_methods(list(fusion) if fusion and methods is None else methods)
     weights = method_weights(fusion) if fusion else {}

@@ -9,13 +9,7 @@ from typing import IO, NamedTuple
 import numpy as np
 from PIL import Image, ImageFile
 
-from cbir_faiss.errors import (
-    CbirError,
-    InvalidInputError,
-    UnreachableImageError,
-    UnreadableImageError,
-    cause_of,
-)
+from cbir_faiss.errors import CbirError, InvalidInputError, UnreachableImageError, UnreadableImageError, cause_of
 from cbir_faiss.images import jpeg
 from cbir_faiss.images.budget import DECODING
 from cbir_faiss.images.formats import decoding_bytes, open_header
