@@ -3,10 +3,10 @@
 import streamlit as st
 
 from cbir_faiss import CbirError, IndexNotFoundError
+from cbir_faiss.web.site import Site
 
 from . import colors, controls, copies, detail, examples, folders, gallery, results, state, widgets
 from .markdown import plain
-from .site import Site
 from .state import NO_QUERY, Visit, bound, change
 
 _ICON = (

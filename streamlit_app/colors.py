@@ -6,7 +6,7 @@ import itertools
 import streamlit as st
 
 from cbir_faiss import CbirError, Photo
-from cbir_faiss.collection.tables import hit_rows
+from cbir_faiss.collection.results import hit_rows
 from cbir_faiss.methods.palette.wishes import parse
 
 from . import results, widgets

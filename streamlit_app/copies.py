@@ -6,7 +6,7 @@ import streamlit as st
 from rich.filesize import decimal
 
 from cbir_faiss import Photo
-from cbir_faiss.collection.tables import copy_rows, kind_of_copy
+from cbir_faiss.collection.results import copy_rows, kind_of_copy
 from cbir_faiss.text import counted, printable
 
 from . import widgets

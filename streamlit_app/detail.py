@@ -6,9 +6,9 @@ from streamlit.delta_generator import DeltaGenerator
 
 from cbir_faiss import Photo
 from cbir_faiss.text import printable
+from cbir_faiss.web.routes import file_name, photo_url
 
 from . import colors, why, widgets
-from .routes import file_name, photo_url
 from .state import Visit, act
 
 

@@ -5,10 +5,10 @@ import streamlit as st
 from cbir_faiss import CbirError, UnreadableImageError
 from cbir_faiss.images import read_picture
 from cbir_faiss.text import printable
+from cbir_faiss.web.routes import photo_url
 
 from . import widgets
 from .markdown import plain
-from .routes import photo_url
 from .state import NO_QUERY, Upload, Visit, change, read
 
 _PREVIEW_SIDE = 900

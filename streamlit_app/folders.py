@@ -6,9 +6,9 @@ from cbir_faiss import ImageIndex
 from cbir_faiss.collection.roots import require_folder
 from cbir_faiss.demo import prepare_demo
 from cbir_faiss.text import printable
+from cbir_faiss.web.site import Site
 
 from .markdown import plain
-from .site import Site
 from .widgets import progress_bar
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import streamlit as st
 
 from cbir_faiss import Hits
-from cbir_faiss.collection.tables import hit_rows
+from cbir_faiss.collection.results import hit_rows
 from cbir_faiss.text import counted
 
 from . import examples, widgets

@@ -11,8 +11,7 @@ import streamlit as st
 from cbir_faiss import ImageIndex, Photo
 from cbir_faiss.images import Crop
 from cbir_faiss.methods.registry import PALETTE_METHOD
-
-from .site import Site
+from cbir_faiss.web.site import Site
 
 MAX_RESULTS = 240
 

@@ -12,9 +12,9 @@ from PIL import Image
 from cbir_faiss import Hit, Photo
 from cbir_faiss.collection import Progress
 from cbir_faiss.text import progress_line, write_csv
+from cbir_faiss.web.routes import file_name, photo_url
 
 from . import state
-from .routes import file_name, photo_url
 
 _ASSETS = {
     path.name: path.read_text(encoding="utf-8")

@@ -26,7 +26,7 @@ def private_home(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def decoded(monkeypatch):
     """The names of the files that indexing decodes, in a list that a test may clear."""
-    from cbir_faiss.collection import jobs
+    from cbir_faiss.describing import jobs
 
     names, decode = [], jobs.decode
 
@@ -40,7 +40,7 @@ def decoded(monkeypatch):
 
 @pytest.fixture
 def album(tmp_path):
-    from pictures import write_photos
+    from support.pictures import write_photos
 
     write_photos(tmp_path / "album", range(6))
     write_photos(tmp_path / "album" / "trip", range(6, 10))

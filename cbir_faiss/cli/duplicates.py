@@ -10,7 +10,7 @@ def duplicates(index: options.Index = "default", json: options.Json = False, csv
     """List groups of copies and near-copies, the best copy first. Nothing is deleted."""
     from rich.filesize import decimal
 
-    from cbir_faiss.collection.tables import copy_rows, kind_of_copy
+    from cbir_faiss.collection.results import copy_rows, kind_of_copy
 
     with options.open_index(index) as photos, progress_display() as progress:
         groups = photos.duplicates(progress=progress)

@@ -102,8 +102,8 @@ def update(
 @contextlib.contextmanager
 def _executor(scheduler: str | None, jobs: int | None) -> Iterator[tuple["Executor", int]]:
     from cbir_faiss.arguments import worker_count
-    from cbir_faiss.cli.workers import LocalWorkers
-    from cbir_faiss.collection.cluster import dask_executor
+    from cbir_faiss.describing.cluster import dask_executor
+    from cbir_faiss.describing.local_workers import LocalWorkers
 
     count = worker_count(jobs)
     if scheduler:
@@ -115,7 +115,7 @@ def _executor(scheduler: str | None, jobs: int | None) -> Iterator[tuple["Execut
 
 
 def _explain(report: "SyncReport") -> None:
-    from cbir_faiss.collection.catalog import FAILED_KINDS, SKIPPED_KINDS
+    from cbir_faiss.store.catalog import FAILED_KINDS, SKIPPED_KINDS
 
     for warning in report.warnings:
         say(warning)

@@ -11,7 +11,7 @@ from cbir_faiss.text import printable
 def list_(json: options.Json = False) -> None:
     """List the named indexes."""
     from cbir_faiss import list_indexes
-    from cbir_faiss.collection.home import home, index_directory
+    from cbir_faiss.store.home import home, index_directory
 
     found: list[dict[str, Any]] = []
     for name in list_indexes():

@@ -47,8 +47,8 @@ def drop(
 ) -> None:
     """Delete an index. Photos, and any file that the index did not write, stay."""
     from cbir_faiss import ImageIndex
-    from cbir_faiss.collection.home import index_directory
-    from cbir_faiss.collection.lifecycle import require_index
+    from cbir_faiss.store.home import index_directory
+    from cbir_faiss.store.lifecycle import require_index
 
     directory = index_directory(index)
     require_index(directory)

@@ -85,7 +85,7 @@ def search(
                 [{"rank": rank} | {key: getattr(hit, key) for key in fields} for rank, hit in enumerate(hits, 1)]
             )
         elif csv:
-            from cbir_faiss.collection.tables import hit_rows
+            from cbir_faiss.collection.results import hit_rows
 
             print_csv(hit_rows(hits))
         elif hits:

@@ -24,12 +24,13 @@ def serve(
     index: options.Index = "default",
 ) -> None:
     """Open the search page."""
-    from cbir_faiss.page import server
+    from cbir_faiss.page.app import show
+    from cbir_faiss.web import server
 
     with server.listen(host, port) as listener:  # first, so that a busy port does not wait for the indexing
         if folders:
             say(indexing.update(index, folders, []).summary() + ".")
-        server.run(listener, host, index, open_browser=not no_browser)
+        server.run(listener, host, index, show, open_browser=not no_browser)
 
 
 def demo(port: Port = None, host: Host = "127.0.0.1", no_browser: NoBrowser = False) -> None:

@@ -10,27 +10,30 @@ from typing import IO, TYPE_CHECKING, Any, Self
 from PIL import Image
 
 from cbir_faiss.arguments import positive, worker_count
-from cbir_faiss.collection import export, lifecycle, roots, shortlists, verify
-from cbir_faiss.collection import query as queries
-from cbir_faiss.collection.catalog import Failure, Photo
-from cbir_faiss.collection.examples import Example, Examples, as_list, indexed_photo
-from cbir_faiss.collection.hits import Hits
-from cbir_faiss.collection.home import index_directory
-from cbir_faiss.collection.locations import PathLike, flattened, shown
-from cbir_faiss.collection.method_choice import choose_methods
+from cbir_faiss.collection import roots
 from cbir_faiss.collection.originals import open_unchanged, picture_of
-from cbir_faiss.collection.query import MethodChoice
-from cbir_faiss.collection.reader import Reader
-from cbir_faiss.collection.report import Progress, SyncReport, no_progress
-from cbir_faiss.collection.summary import summary
-from cbir_faiss.collection.sync import Sync
-from cbir_faiss.collection.writer import open_writer
+from cbir_faiss.collection.search import query as queries
+from cbir_faiss.collection.search.examples import Example, Examples, as_list, indexed_photo
+from cbir_faiss.collection.search.hits import Hits
+from cbir_faiss.collection.search.query import MethodChoice
+from cbir_faiss.collection.sync.method_choice import choose_methods
+from cbir_faiss.collection.sync.report import SyncReport
+from cbir_faiss.collection.sync.run import Sync
+from cbir_faiss.collection.upkeep import export, verify
+from cbir_faiss.collection.upkeep.summary import summary
 from cbir_faiss.errors import IndexNotFoundError, InvalidInputError
 from cbir_faiss.images import MAX_SIDE, Crop
 from cbir_faiss.index import MetricIndex
 from cbir_faiss.methods import ImageContext, Method
 from cbir_faiss.methods.describing import Methods, resolve_methods
 from cbir_faiss.methods.explanation import Explanation, explain
+from cbir_faiss.progress import Progress, no_progress
+from cbir_faiss.sources.locations import PathLike, flattened, shown
+from cbir_faiss.store import lifecycle, shortlists
+from cbir_faiss.store.catalog import Failure, Photo
+from cbir_faiss.store.home import index_directory
+from cbir_faiss.store.reader import Reader
+from cbir_faiss.store.writer import open_writer
 
 if TYPE_CHECKING:
     from cbir_faiss.methods.palette.wishes import Colors

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from cbir_faiss.collection.catalog import Catalog, Span
-from cbir_faiss.collection.listing import is_passed_over
-from cbir_faiss.collection.locations import PathLike, below, folder_location, is_url, shown, spellings
-from cbir_faiss.collection.remote import require_prefix
-from cbir_faiss.collection.writer import Writer
 from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.sources.listing import is_passed_over
+from cbir_faiss.sources.locations import PathLike, below, folder_location, is_url, shown, spellings
+from cbir_faiss.sources.remote import require_prefix
+from cbir_faiss.store.catalog import Catalog, Span
+from cbir_faiss.store.writer import Writer
 
 _PATH_TABLES = ("files", "failures")
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from cbir_faiss.arguments import worker_count
 from cbir_faiss.collection import ImageIndex, Progress
-from cbir_faiss.collection.database import storage_errors
-from cbir_faiss.collection.home import home
-from cbir_faiss.collection.report import no_progress
 from cbir_faiss.demo.canvas import Canvas
 from cbir_faiss.demo.scenes import SCENES
+from cbir_faiss.progress import no_progress
+from cbir_faiss.store.database import storage_errors
+from cbir_faiss.store.home import home
 
 INDEX_NAME = "demo-gallery"
 

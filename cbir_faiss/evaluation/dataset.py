@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir_faiss.collection.jobs import Unread, describing
-from cbir_faiss.collection.listing import FolderListing
-from cbir_faiss.collection.locations import folder_location, suffix
-from cbir_faiss.collection.pipeline import File, Pipeline
-from cbir_faiss.collection.report import Progress
 from cbir_faiss.collection.roots import require_folder
+from cbir_faiss.describing.jobs import Unread, describing
+from cbir_faiss.describing.pipeline import File, Pipeline
 from cbir_faiss.errors import CbirError, InvalidInputError
 from cbir_faiss.evaluation import truth
 from cbir_faiss.evaluation.labels import Table, read_table
 from cbir_faiss.images.formats import PICTURE_SUFFIXES
 from cbir_faiss.methods import Method
+from cbir_faiss.progress import Progress
+from cbir_faiss.sources.listing import FolderListing
+from cbir_faiss.sources.locations import folder_location, suffix
 
 
 @dataclasses.dataclass

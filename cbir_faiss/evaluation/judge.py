@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cbir_faiss.collection import expansion, scoring
 from cbir_faiss.evaluation import dataset, measures
 from cbir_faiss.evaluation.truth import Query
 from cbir_faiss.index import MetricIndex
+from cbir_faiss.ranking import expansion, scoring
 
 _JUDGED, _UNSEEN = 10, 20
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cbir_faiss.collection.locations import PathLike
 from cbir_faiss.evaluation.measures import KS, RECALL_LEVELS, THRESHOLDS
+from cbir_faiss.sources.locations import PathLike
 
 BY_K = ("precision", "recall", "mean_precision", "mean_recall")
 

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cbir_faiss.arguments import worker_count
-from cbir_faiss.collection.locations import PathLike
-from cbir_faiss.collection.query import method_weights
-from cbir_faiss.collection.report import Progress, no_progress
+from cbir_faiss.collection.search.query import method_weights
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.evaluation import dataset
 from cbir_faiss.evaluation.judge import Judge
@@ -18,6 +16,8 @@ from cbir_faiss.index import MetricIndex
 from cbir_faiss.methods import Method
 from cbir_faiss.methods.describing import Methods, by_name, resolve_methods
 from cbir_faiss.methods.registry import THRESHOLD_PAIR
+from cbir_faiss.progress import Progress, no_progress
+from cbir_faiss.sources.locations import PathLike
 
 _BLOCK = 16
 

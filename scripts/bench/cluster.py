@@ -10,8 +10,8 @@ from collection import collages
 from common import photos, side_by_side
 
 import cbir_faiss as cbir
-from cbir_faiss.collection.cluster import dask_executor
-from cbir_faiss.collection.jobs import Batch
+from cbir_faiss.describing.cluster import dask_executor
+from cbir_faiss.describing.jobs import Batch
 
 
 class InstantWorkers(Executor):

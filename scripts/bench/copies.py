@@ -16,7 +16,7 @@ from PIL import Image, ImageEnhance
 import cbir_faiss as cbir
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
-from lookalikes import EDITS, object_on_white, screenshot, text_page
+from support.lookalikes import EDITS, object_on_white, screenshot, text_page
 
 REAL_PHOTOS = 1200
 

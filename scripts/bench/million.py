@@ -13,8 +13,8 @@ from common import CACHE, CBIR, photos, seconds, side_by_side
 from corpus import SIZE, corpus
 
 import cbir_faiss as cbir
-from cbir_faiss.collection.writer import open_writer
 from cbir_faiss.methods.registry import DEFAULT_METHOD, PALETTE_METHOD
+from cbir_faiss.store.writer import open_writer
 
 DIRECTORY = CACHE / "million.cbir"
 PALETTES = (["teal"], ["#d2691e:60", "teal:40"], ["navy:20", "gold:10"], ["black", "white", "red", "skyblue", "olive"])

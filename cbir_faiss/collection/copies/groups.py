@@ -8,17 +8,17 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-from cbir_faiss.collection.catalog import Photo
 from cbir_faiss.collection.copies import candidates
 from cbir_faiss.collection.copies.alignment import align_sketches
 from cbir_faiss.collection.copies.linking import Links
 from cbir_faiss.collection.copies.sketches import SIDE, VIEWS, decoded, in_pictures, sketches_of
 from cbir_faiss.collection.copies.verification import is_copy
-from cbir_faiss.collection.reader import Snapshot
-from cbir_faiss.collection.report import Progress
 from cbir_faiss.errors import StorageError
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.kernels import read_only
+from cbir_faiss.progress import Progress
+from cbir_faiss.store.catalog import Photo
+from cbir_faiss.store.reader import Snapshot
 
 _STEP = 8192
 _LEAST_CORRELATION = 0.94

@@ -1,0 +1,44 @@
+"""What a search returns."""
+
+import dataclasses
+from collections.abc import Iterable
+
+from cbir_faiss.ranking import scoring
+from cbir_faiss.store.catalog import Photo
+from cbir_faiss.store.reader import Snapshot
+
+
+@dataclasses.dataclass(frozen=True)
+class Hit(Photo):
+    """A photo that a search found. It can be the example of another search."""
+
+    distance: float
+    """The method's true distance, or the fused score where several methods or `expand` decide the order."""
+    distances: dict[str, float] = dataclasses.field(hash=False)
+    """Each method's own distance."""
+    shares: dict[str, float] = dataclasses.field(hash=False)
+    """Each method's share of the fused score. They sum to 1."""
+
+
+class Hits(list[Hit]):
+    """A search's results, nearest first."""
+
+    def __init__(self, hits: Iterable[Hit] = (), matches: int | None = None) -> None:
+        super().__init__(hits)
+        self.matches = len(self) if matches is None else matches
+        """How many photos passed the threshold, before `k` cut the list short."""
+
+
+def hits_of(snapshot: Snapshot, names: list[str], scored: scoring.Scored, k: int | None) -> list[Hit]:
+    scored = scored.best(k)
+    ids = scored.ids.tolist()
+    photos = snapshot.catalog.photos(ids)
+    hits = []
+    for image_id, score, distances, parts in zip(
+        ids, scored.scores.tolist(), scored.distances.T.tolist(), scored.parts.T.tolist(), strict=True
+    ):
+        total = sum(parts)
+        shares = {name: part / total if total else 1 / len(names) for name, part in zip(names, parts, strict=True)}
+        own = dict(zip(names, distances, strict=True))
+        hits.append(Hit(**vars(photos[image_id]), distance=score, distances=own, shares=shares))
+    return sorted(hits, key=lambda hit: (hit.distance, hit.path))[:k]

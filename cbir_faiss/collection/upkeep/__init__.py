@@ -1,0 +1,1 @@
+"""Describing, checking and exporting an index."""

@@ -1,0 +1,92 @@
+"""Bounded batches out to any executor, and their results back in order."""
+
+import concurrent.futures
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from cbir_faiss.describing.jobs import POSTPONED, Batch, Unread, is_postponed
+from cbir_faiss.errors import CbirError
+from cbir_faiss.kernels import is_compiling
+from cbir_faiss.progress import Progress
+
+# Batches take well under a second each, so that an interrupted run loses little.
+BATCH_FILES = 32
+BATCH_BYTES = 4 * 2**20
+_OUTAGE_FILES = 96
+
+
+class File(NamedTuple):
+    root: int
+    path: bytes
+    size: int
+    stamp: str
+    id: int | None
+    """The image that the catalog has at this path."""
+    hash: bytes | None
+
+
+@dataclasses.dataclass
+class Pipeline:
+    executor: concurrent.futures.Executor
+    workers: int
+    roots: dict[int, bytes]
+    progress: Progress
+    between_batches: Callable[[], None]
+    gave_up: bool = False
+
+    def location(self, file: File) -> bytes:
+        return self.roots[file.root] + file.path
+
+    def run(
+        self, stage: str, job: Callable[[Sequence[bytes]], Batch], files: Iterable[File], total: int
+    ) -> Iterator[tuple[list[File], Batch]]:
+        if not total or self.gave_up:
+            return
+        # Few files must still spread over all workers.
+        batches = _batches(files, min(BATCH_FILES, -(-total // (2 * self.workers))))
+        running: deque[tuple[list[File], concurrent.futures.Future[Batch]]] = deque()
+        done = undelivered = 0
+        try:
+            while True:
+                self.progress("Compiling, once per install" if is_compiling() else stage, done, total)
+                while len(running) < 4 * self.workers and (batch := next(batches, None)):
+                    running.append((batch, self.executor.submit(job, [self.location(file) for file in batch])))
+                if not running:
+                    return
+                batch, future = running[0]
+                if concurrent.futures.wait([future], timeout=1).done:
+                    result = _result(running.popleft()[1], len(batch))
+                    yield batch, result
+                    done += len(batch)
+                    undelivered = undelivered + len(batch) if all(map(is_postponed, result.outcomes)) else 0
+                    if undelivered >= _OUTAGE_FILES and done < total:
+                        self.gave_up = True
+                        return
+                self.between_batches()
+        finally:
+            for _, future in running:
+                future.cancel()
+
+
+def _result(future: concurrent.futures.Future[Batch], size: int) -> Batch:
+    try:
+        return future.result()
+    except CbirError:
+        raise
+    except Exception as error:  # a lost worker says nothing about the files that it held
+        return Batch([Unread(POSTPONED, f"a worker failed with {error!r}")] * size)
+
+
+def _batches(files: Iterable[File], most: int) -> Iterator[list[File]]:
+    batch: list[File] = []
+    size = 0
+    for file in files:
+        batch.append(file)
+        size += file.size
+        if len(batch) >= most or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,1 @@
+"""Where files are: locations, local folders and object storage."""

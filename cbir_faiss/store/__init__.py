@@ -1,0 +1,1 @@
+"""All SQL, and every file of an ImageIndex."""
