@@ -15,7 +15,7 @@ from cbir_faiss.errors import (
     UnreadableImageError,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 # Loaded on first use, so that `cbir --help` starts without FAISS and numba.
 _LAZY = {
@@ -24,11 +24,11 @@ _LAZY = {
     "methods": ("ImageContext", "Method", "describe", "describe_all", "get_method", "list_methods"),
     "index": ("MetricIndex",),
     "evaluation": ("Evaluation", "evaluate"),
-    "collection": ("Hit", "Hits", "ImageIndex", "Photo", "SyncReport", "list_indexes"),
+    "collection": ("Hit", "Hits", "ImageIndex", "Photo", "Query", "SyncReport", "list_indexes"),
 }
 
 if TYPE_CHECKING:
-    from cbir_faiss.collection import Hit, Hits, ImageIndex, Photo, SyncReport, list_indexes
+    from cbir_faiss.collection import Hit, Hits, ImageIndex, Photo, Query, SyncReport, list_indexes
     from cbir_faiss.evaluation import Evaluation, evaluate
     from cbir_faiss.images import load_image
     from cbir_faiss.index import MetricIndex
@@ -51,6 +51,7 @@ __all__ = [
     "MissingExtraError",
     "Photo",
     "PluginError",
+    "Query",
     "StorageError",
     "SyncReport",
     "UnknownMethodError",

@@ -7,7 +7,7 @@ import streamlit as st
 
 from cbir_faiss import CbirError, Photo
 from cbir_faiss.collection.results import hit_rows
-from cbir_faiss.methods.palette.wishes import parse
+from cbir_faiss.methods.wishes import parse
 
 from . import results, widgets
 from .markdown import plain

@@ -22,7 +22,7 @@ def uploader() -> None:
         if file := st.session_state[key]:
             st.session_state["uploads"] += 1
             try:
-                image, size, _ = read_picture(file.getvalue(), longest=_PREVIEW_SIDE)
+                image, size, *_ = read_picture(file.getvalue(), longest=_PREVIEW_SIDE)
             except CbirError as error:
                 named = (
                     UnreadableImageError(file.name, error.reason) if isinstance(error, UnreadableImageError) else error

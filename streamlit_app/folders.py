@@ -3,7 +3,6 @@
 import streamlit as st
 
 from cbir_faiss import ImageIndex
-from cbir_faiss.collection.roots import require_folder
 from cbir_faiss.demo import prepare_demo
 from cbir_faiss.text import printable
 from cbir_faiss.web.site import Site
@@ -28,10 +27,7 @@ def show(site: Site, label: str, roots: list[str]) -> None:
     if adding and not folder:
         st.warning("Type the path of a folder first.")
     elif adding or refreshing:
-        if adding:
-            require_folder(folder)
-        with ImageIndex.create(site.indexes()[label], exist_ok=True) as photos:
-            report = photos.add(*[folder] * adding, progress=progress_bar())
+        report = ImageIndex.update(site.indexes()[label], *[folder] * adding, progress=progress_bar())
         unread = [f"{one.path}: {one.reason}" for one in (*report.failures, *report.postponed)]
         st.session_state["notices"] = [f"{report.summary()}.", *report.warnings, *unread[:3]]
         st.query_params.from_dict({} if label == site.main else {"index": label})

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import streamlit as st
 
 from cbir_faiss import Hits
+from cbir_faiss.collection import Query
 from cbir_faiss.collection.results import hit_rows
 from cbir_faiss.text import counted
 
@@ -20,18 +21,19 @@ _FEEDBACK = ["search", "like", "unlike"]
 def _search(visit: Visit, weights: Mapping[str, float], most: int | None) -> Hits:
     """`most` limits what a threshold returns."""
     search = visit.search
-    return visit.photos.search(
-        visit.examples,
-        weights,
-        most if search.threshold else search.k,
+    query = Query(
+        examples=visit.examples,
+        unlike=visit.unlikes,
+        crop=visit.crop,
+        method=weights,
+        k=most if search.threshold else search.k,
         exact=search.exact,
         threshold=search.threshold or None,
         combine=search.combine,
-        unlike=visit.unlikes,
-        crop=visit.crop,
-        under=visit.under,
         expand=search.expand and not search.threshold,
+        under=visit.under,
     )
+    return visit.photos.search(query)
 
 
 def timed(search: Callable[[], Hits]) -> tuple[Hits, str]:

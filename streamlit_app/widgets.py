@@ -10,7 +10,7 @@ import streamlit as st
 from PIL import Image
 
 from cbir_faiss import Hit, Photo
-from cbir_faiss.collection import Progress
+from cbir_faiss.progress import Progress
 from cbir_faiss.text import progress_line, write_csv
 from cbir_faiss.web.routes import file_name, photo_url
 

@@ -32,6 +32,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     ],
     "Look at indexes": [inspecting.list_, inspecting.info, inspecting.methods, inspecting.failures],
     "Manage an index": [
+        managing.annotate,
         managing.remove,
         managing.relocate,
         managing.drop,

@@ -1,23 +1,26 @@
 """`cbir duplicates`."""
 
+from typing import Any
+
 from cbir_faiss.cli import options
 from cbir_faiss.cli.output import print_csv, print_json, print_table, say
 from cbir_faiss.cli.progress import progress_display
 from cbir_faiss.text import counted
 
 
-def duplicates(index: options.Index = "default", json: options.Json = False, csv: options.Csv = False) -> None:
+@options.with_filters
+def duplicates(
+    index: options.Index = "default", json: options.Json = False, csv: options.Csv = False, **filters: Any
+) -> None:
     """List groups of copies and near-copies, the best copy first. Nothing is deleted."""
     from rich.filesize import decimal
 
-    from cbir_faiss.collection.results import copy_rows, kind_of_copy
+    from cbir_faiss.collection.results import copy_records, copy_rows, kind_of_copy
 
     with options.open_index(index) as photos, progress_display() as progress:
-        groups = photos.duplicates(progress=progress)
+        groups = photos.duplicates(progress=progress, **filters)
     if json:
-        print_json(
-            [{"paths": [photo.path for photo in group], "ids": [photo.id for photo in group]} for group in groups]
-        )
+        print_json(copy_records(groups))
         return
     if csv:
         print_csv(copy_rows(groups))

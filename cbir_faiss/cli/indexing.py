@@ -1,10 +1,9 @@
 """`cbir index`."""
 
 import contextlib
-import dataclasses
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -41,6 +40,14 @@ def index(
             autocompletion=options.complete_method,
         ),
     ] = None,
+    drop_method: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Remove a method and its descriptors. Repeatable.",
+            autocompletion=options.complete_method,
+        ),
+    ] = None,
     jobs: options.Jobs = None,
     scheduler: Annotated[
         str | None,
@@ -52,11 +59,12 @@ def index(
     json: options.Json = False,
 ) -> None:
     """Create an index or bring it up to date. Only new and changed files are decoded."""
+    from cbir_faiss.collection import results
+
     started = time.perf_counter()
-    report = update(index, folders or [], method or [], param, redo or [], jobs, scheduler)
+    report = update(index, folders or [], method or [], param, jobs, scheduler, redo=redo or (), drop=drop_method or ())
     if json:
-        listed = {key: [one._asdict() for one in getattr(report, key)] for key in ("failures", "postponed")}
-        print_json(dataclasses.asdict(dataclasses.replace(report, failures=[], postponed=[])) | listed)
+        print_json(results.report_record(report))
     else:
         print(f"{report.summary()} in {time.perf_counter() - started:.1f} s.")
     if report.stopped_early:
@@ -68,29 +76,20 @@ def update(
     folders: list[str],
     names: list[str],
     settings: list[str] | None = None,
-    redo: list[str] | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    **changes: Any,
 ) -> "SyncReport":
     """Run with a progress bar, then say what needs the user's attention."""
-    from cbir_faiss import ImageIndex, IndexNotFoundError
-    from cbir_faiss.collection.roots import require_folder
+    from cbir_faiss import ImageIndex
     from cbir_faiss.methods.registry import default_methods
 
-    try:
-        photos = ImageIndex.open(location)
-    except IndexNotFoundError:
-        if not folders:
-            raise
-        for folder in folders:  # a typo must not leave an empty index behind
-            require_folder(folder)
-        names = names or [method.name for method in default_methods()]
-        photos = ImageIndex.create(location, options.configured_methods(names, settings))
-    methods = options.configured_methods(names, settings)
-    with photos, _executor(scheduler, jobs) as (executor, workers), progress_display() as progress:
+    changes["initial"] = options.configured_methods(names or [one.name for one in default_methods()], settings)
+    changes["methods"] = options.configured_methods(names, settings)
+    with _executor(scheduler, jobs) as (executor, workers), progress_display() as progress:
         try:
-            report = photos.add(
-                *folders, methods=methods, redo=redo or (), jobs=workers, executor=executor, progress=progress
+            report = ImageIndex.update(
+                location, *folders, jobs=workers, executor=executor, progress=progress, **changes
             )
         except KeyboardInterrupt:
             say("Interrupted. The work so far is kept; run the same command to go on.")
@@ -115,16 +114,14 @@ def _executor(scheduler: str | None, jobs: int | None) -> Iterator[tuple["Execut
 
 
 def _explain(report: "SyncReport") -> None:
-    from cbir_faiss.store.catalog import FAILED_KINDS, SKIPPED_KINDS
-
     for warning in report.warnings:
         say(warning)
-    failed = [failure for failure in report.failures if failure.kind in FAILED_KINDS]
+    failed = [failure for failure in report.failures if not failure.is_skipped]
     for failure in failed[:_NAMED]:
         say(f"Cannot read {failure.path}: {failure.reason}")
     if len(failed) > _NAMED:
         say(f"… and {len(failed) - _NAMED:,} more; `cbir failures` lists them.")
-    skipped = [failure.reason for failure in report.failures if failure.kind in SKIPPED_KINDS]
+    skipped = [failure.reason for failure in report.failures if failure.is_skipped]
     for reason in sorted(set(skipped)):
         say(f"Skipped {counted(skipped.count(reason), 'file')}: {reason}")
     for failure in report.postponed[:_NAMED]:

@@ -10,12 +10,11 @@ from cbir_faiss.text import printable
 
 def list_(json: options.Json = False) -> None:
     """List the named indexes."""
-    from cbir_faiss import list_indexes
-    from cbir_faiss.store.home import home, index_directory
+    from cbir_faiss import ImageIndex, list_indexes
 
     found: list[dict[str, Any]] = []
     for name in list_indexes():
-        found.append({"name": name, "path": str(index_directory(name))})
+        found.append({"name": name, "path": str(ImageIndex.locate(name))})
         try:
             with options.open_index(name) as photos:
                 found[-1] |= {"images": len(photos), "methods": photos.methods, "roots": photos.roots}
@@ -27,7 +26,7 @@ def list_(json: options.Json = False) -> None:
         rows = ([one["name"], one.get("images", "?"), one.get("problem") or ", ".join(one["roots"])] for one in found)
         print_table(["Name", "Images", "Folders"], rows)
     else:
-        say(f"There is no index in {home()}. Create one with `cbir index FOLDER`.")
+        say(f"There is no index in {ImageIndex.locate('default').parent}. Create one with `cbir index FOLDER`.")
 
 
 def info(index: options.Index = "default", json: options.Json = False) -> None:
@@ -58,6 +57,8 @@ def info(index: options.Index = "default", json: options.Json = False) -> None:
             for name, one in facts["details"].items()
         ),
     )
+    if lacking := facts["without_details"]:
+        say(f"The dates and cameras of {lacking:,} images have not been read yet. `cbir index` reads them.")
     for name, one in facts["details"].items():
         if one["problem"]:
             say(f"'{name}' keeps its data, but cannot be used as it is. {one['problem']}")
@@ -104,12 +105,14 @@ def methods(json: options.Json = False) -> None:
 
 def failures(index: options.Index = "default", json: options.Json = False, csv: options.Csv = False) -> None:
     """List the picture files that could not be read or were skipped, with reasons."""
+    from cbir_faiss.collection import results
+
     with options.open_index(index) as photos:
         found = photos.failures()
     if json:
-        print_json([failure._asdict() for failure in found])
+        print_json(results.failure_records(found))
     elif csv:
-        print_csv([("path", "kind", "reason"), *found])
+        print_csv(results.failure_rows(found))
     elif found:
         print_table(["Kind", "Path", "Reason"], ([one.kind, one.path, one.reason] for one in found))
     else:

@@ -28,6 +28,21 @@ def remove(
     _report(json, {"removed": removed}, f"Forgot {counted(removed, 'image')}. The files are untouched.")
 
 
+def annotate(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Indexed files or folders.")],
+    set_: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Repeatable.")] = None,
+    unset: Annotated[list[str] | None, typer.Option(metavar="KEY", help="A key to remove. Repeatable.")] = None,
+    index: options.Index = "default",
+    json: options.Json = False,
+) -> None:
+    """Give photos metadata of your own, for `--where`. It is kept in the index, never in the files."""
+    if not (metadata := dict.fromkeys(unset or ()) | dict(options.pairs(set_, "--set"))):
+        raise typer.BadParameter("Give --set or --unset.")
+    with options.open_index(index) as photos:
+        count = photos.annotate(paths, metadata)
+    _report(json, {"annotated": count}, f"Annotated {counted(count, 'image')}.")
+
+
 def relocate(
     old: Annotated[str, typer.Argument(help="Where the folder was.")],
     new: Annotated[str, typer.Argument(help="Where it is now.")],
@@ -47,12 +62,9 @@ def drop(
 ) -> None:
     """Delete an index. Photos, and any file that the index did not write, stay."""
     from cbir_faiss import ImageIndex
-    from cbir_faiss.store.home import index_directory
-    from cbir_faiss.store.lifecycle import require_index
 
-    directory = index_directory(index)
-    require_index(directory)
-    if not yes:
+    directory = ImageIndex.locate(index)
+    if not yes and directory.exists():
         typer.confirm(printable(f"Delete the index at {directory}?"), abort=True, err=True)
     kept = ImageIndex.drop(index)
     note = f" {counted(len(kept), 'other file')} stayed there." if kept else ""

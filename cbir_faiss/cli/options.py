@@ -1,10 +1,12 @@
 """Options that several commands share."""
 
+import functools
+import inspect
 import itertools
 import json
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -53,6 +55,53 @@ Parameters = Annotated[
         help="A method's parameter, such as `remsf.regions=4` or `sch.levels=8,4,4`. Repeatable.",
     ),
 ]
+
+
+def _filter(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Filters")
+
+
+_FILTERS = {
+    "under": Annotated[str | None, _filter("FOLDER", "Only this folder.")],
+    "taken": Annotated[
+        str | None, _filter("DATES", "Only photos shot then: `2019`, `2019-06..2020-02-14` or `..2017`.")
+    ],
+    "camera": Annotated[str | None, _filter("TEXT", "Only cameras with this in their make or model.")],
+    "shape": Annotated[
+        Literal["landscape", "portrait", "square"] | None, _filter("FORM", "Only `landscape`, `portrait` or `square`.")
+    ],
+    "min_megapixels": Annotated[float | None, _filter("N", "Only photos of at least this size.")],
+    "where": Annotated[
+        list[str] | None,
+        _filter("KEY=VALUE", "Only photos with this metadata. Repeat a key to allow any of several values."),
+    ],
+}
+
+
+def with_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each filter. They reach it as keywords for the library, in `**filters`."""
+
+    @functools.wraps(command)
+    def filtered(*, where: list[str] | None, **arguments: Any) -> None:
+        wanted: dict[str, list[str]] = {}
+        for name, value in pairs(where, "--where"):
+            wanted.setdefault(name, []).append(value)
+        command(**arguments, where=wanted)
+
+    own = [one for one in inspect.signature(command).parameters.values() if one.kind != one.VAR_KEYWORD]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    added = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in _FILTERS.items()]
+    vars(filtered)["__signature__"] = inspect.Signature([*own, *added])
+    filtered.__annotations__ = command.__annotations__ | _FILTERS
+    return filtered
+
+
+def pairs(settings: list[str] | None, option: str) -> Iterator[tuple[str, str]]:
+    for setting in settings or ():
+        name, equals, value = setting.partition("=")
+        if not (name and equals):
+            raise typer.BadParameter(f"{setting!r} is not KEY=VALUE.", param_hint=option)
+        yield name, value
 
 
 def open_index(location: str) -> "ImageIndex":

@@ -2,7 +2,7 @@
 
 import enum
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,6 +18,7 @@ class Combine(enum.StrEnum):
     OR = "or"
 
 
+@options.with_filters
 def search(
     images: Annotated[
         list[str] | None, typer.Argument(metavar="IMAGE", help="One example or several. `-` reads one from stdin.")
@@ -45,7 +46,6 @@ def search(
     crop: Annotated[
         str | None, typer.Option(metavar="X,Y,W,H", help="A region of the example, in its upright pixels.")
     ] = None,
-    under: Annotated[str | None, typer.Option(metavar="FOLDER", help="Search only this folder.")] = None,
     expand: options.Expand = False,
     color: Annotated[
         list[str] | None,
@@ -60,34 +60,32 @@ def search(
     index: options.Index = "default",
     json: options.Json = False,
     csv: options.Csv = False,
+    **filters: Any,
 ) -> None:
     """Find the photos that look like an example, or have a palette. An example's own file is left out."""
     if bool(images) == bool(color):
         raise typer.BadParameter("Give either an example image or --color, but not both.")
-    weights, region = options.weighted_methods(method), _parse_crop(crop)
-    with options.open_index(index) as photos:
-        hits = photos.search(
-            [sys.stdin.buffer.read() if image == "-" else image for image in images or ()],
-            weights,
-            k,
-            exact=exact,
-            threshold=threshold,
-            combine=combine.value,
-            unlike=unlike or [],
-            crop=region,
-            under=under,
-            expand=expand,
-            colors=color or None,
-        )
-        if json:
-            fields = ("id", "path", "distance", "distances", "shares", "width", "height")
-            print_json(
-                [{"rank": rank} | {key: getattr(hit, key) for key in fields} for rank, hit in enumerate(hits, 1)]
-            )
-        elif csv:
-            from cbir_faiss.collection.results import hit_rows
+    from cbir_faiss.collection import Query, results
 
-            print_csv(hit_rows(hits))
+    query = Query(
+        examples=[sys.stdin.buffer.read() if image == "-" else image for image in images or ()],
+        unlike=unlike or (),
+        crop=_parse_crop(crop),
+        colors=color or None,
+        method=options.weighted_methods(method),
+        k=k,
+        exact=exact,
+        threshold=threshold,
+        combine=combine.value,
+        expand=expand,
+        **filters,
+    )
+    with options.open_index(index) as photos:
+        hits = photos.search(query)
+        if json:
+            print_json(results.hit_records(hits))
+        elif csv:
+            print_csv(results.hit_rows(hits))
         elif hits:
             if pictures or (pictures is None and sys.stdout.isatty() and sys.stdin.isatty()):
                 from cbir_faiss.cli.pictures import MOST, show

@@ -1,10 +1,12 @@
-"""ImageIndex: the catalog, syncing folders, and queries."""
+"""ImageIndex, and all else that a front end needs. Each thing that an index does has a room below."""
 
+from cbir_faiss.collection import results
 from cbir_faiss.collection.image_index import ImageIndex
 from cbir_faiss.collection.search.hits import Hit, Hits
+from cbir_faiss.collection.search.query import Query
 from cbir_faiss.collection.sync.report import SyncReport
-from cbir_faiss.progress import Progress
-from cbir_faiss.store.catalog import Failure, Photo
+from cbir_faiss.store.filters import Filter
 from cbir_faiss.store.home import list_indexes
+from cbir_faiss.store.records import Failure, Photo
 
-__all__ = ["Failure", "Hit", "Hits", "ImageIndex", "Photo", "Progress", "SyncReport", "list_indexes"]
+__all__ = ["Failure", "Filter", "Hit", "Hits", "ImageIndex", "Photo", "Query", "SyncReport", "list_indexes", "results"]

@@ -1,42 +1,44 @@
 """Photos in, photos out."""
 
 import contextlib
+import dataclasses
+import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import IO, Any, Self
 
 from PIL import Image
 
 from cbir_faiss.arguments import positive, worker_count
-from cbir_faiss.collection import roots
 from cbir_faiss.collection.originals import open_unchanged, picture_of
-from cbir_faiss.collection.search import query as queries
-from cbir_faiss.collection.search.examples import Example, Examples, as_list, indexed_photo
+from cbir_faiss.collection.search.examples import Example, Examples, indexed_photo
 from cbir_faiss.collection.search.hits import Hits
-from cbir_faiss.collection.search.query import MethodChoice
+from cbir_faiss.collection.search.query import MethodChoice, Query
+from cbir_faiss.collection.search.run import search
+from cbir_faiss.collection.sync import folders as folder_changes
 from cbir_faiss.collection.sync.method_choice import choose_methods
 from cbir_faiss.collection.sync.report import SyncReport
 from cbir_faiss.collection.sync.run import Sync
 from cbir_faiss.collection.upkeep import export, verify
 from cbir_faiss.collection.upkeep.summary import summary
-from cbir_faiss.errors import IndexNotFoundError, InvalidInputError
+from cbir_faiss.errors import IndexNotFoundError
 from cbir_faiss.images import MAX_SIDE, Crop
-from cbir_faiss.index import MetricIndex
+from cbir_faiss.index import MetricView
 from cbir_faiss.methods import ImageContext, Method
 from cbir_faiss.methods.describing import Methods, resolve_methods
 from cbir_faiss.methods.explanation import Explanation, explain
+from cbir_faiss.methods.registry import palette_method
 from cbir_faiss.progress import Progress, no_progress
+from cbir_faiss.sources.files import require_folder
 from cbir_faiss.sources.locations import PathLike, flattened, shown
 from cbir_faiss.store import lifecycle, shortlists
-from cbir_faiss.store.catalog import Failure, Photo
+from cbir_faiss.store.filters import Filter, checked_metadata
 from cbir_faiss.store.home import index_directory
 from cbir_faiss.store.reader import Reader
+from cbir_faiss.store.records import Failure, Photo
 from cbir_faiss.store.writer import open_writer
-
-if TYPE_CHECKING:
-    from cbir_faiss.methods.palette.wishes import Colors
 
 
 class ImageIndex:
@@ -70,6 +72,27 @@ class ImageIndex:
                 return cls(location)
         lifecycle.create(index_directory(location), resolve_methods(methods))
         return cls(location)
+
+    @classmethod
+    def update(
+        cls, location: PathLike | None, *folders: PathLike, initial: Methods | None = None, **options: Any
+    ) -> SyncReport:
+        """`add` folders to the index at `location`, which is first created with the `initial` methods if need be."""
+        try:
+            photos = cls(location)
+        except IndexNotFoundError:
+            if not folders:
+                raise
+            for folder in folders:  # a typo must not leave an empty index behind
+                require_folder(folder)
+            photos = cls.create(location, initial)
+        with photos:
+            return photos.add(*folders, **options)
+
+    @staticmethod
+    def locate(location: PathLike | None = None) -> Path:
+        """The directory of an index, whether or not it exists."""
+        return index_directory(location)
 
     @staticmethod
     def drop(location: PathLike | None = None) -> list[str]:
@@ -110,7 +133,7 @@ class ImageIndex:
     @property
     def roots(self) -> list[str]:
         with self._reader.snapshot() as snapshot:
-            return [shown(root) for root in snapshot.catalog.roots().values()]
+            return [shown(root) for root in snapshot.catalog.roots.all().values()]
 
     def method(self, name: str) -> Method:
         """One of the index's methods, with the parameters that it recorded."""
@@ -122,22 +145,24 @@ class ImageIndex:
         *folders: PathLike | Iterable[PathLike],
         methods: Methods = (),
         redo: Iterable[str] = (),
+        drop: Iterable[str] = (),
         jobs: int | None = None,
         executor: Executor | None = None,
         progress: Progress = no_progress,
     ) -> SyncReport:
         """Bring these folders up to date, and remember them. With none, refresh all that are known.
 
-        `methods` join those that the index has, and those in `redo` are computed afresh. Files are read by
-        `jobs` threads, or by `executor`, in which case `jobs` is its number of workers.
+        `methods` join those that the index has, those in `redo` are computed afresh, and those in `drop` are
+        removed. Files are read by `jobs` threads, or by `executor`, in which case `jobs` is its number of workers.
         """
         workers = worker_count(jobs)
         with open_writer(self.path) as writer, contextlib.ExitStack() as stack:
-            choose_methods(writer, methods, redo)
-            looked_at = [root for path in flattened(folders) for root in roots.add(writer.catalog, path)]
+            choose_methods(writer, methods, redo, drop)
+            roots = writer.catalog.roots
+            looked_at = [root for path in flattened(folders) for root in folder_changes.add(roots, path)]
             writer.commit()
             executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
-            chosen = sorted(set(looked_at if folders else writer.catalog.roots()))
+            chosen = sorted(set(looked_at if folders else roots.all()))
             report = Sync(writer, executor, workers, progress).run(chosen)
             report.faiss_seconds = shortlists.update(writer, progress)
         return report
@@ -146,17 +171,35 @@ class ImageIndex:
         """Bring every known folder up to date. Takes the keywords of `add`."""
         return self.add(**options)
 
+    def drop_method(self, *names: str) -> None:
+        """Delete these methods' descriptors, without looking at any folder."""
+        with open_writer(self.path) as writer:
+            choose_methods(writer, (), (), names)
+
+    def annotate(self, paths: PathLike | Iterable[PathLike], metadata: Mapping[str, Any]) -> int:
+        """Set metadata of your own on the photos at or below these paths, and return their number.
+
+        A value of None removes that name. The files are not changed.
+        """
+        checked = checked_metadata(metadata)
+        with open_writer(self.path) as writer:
+            catalog = writer.catalog
+            found = [catalog.ids(Filter(under=path).condition(catalog.roots)).tolist() for path in flattened([paths])]
+            ids = set(itertools.chain(*found))
+            writer.put_metadata(ids, checked)
+        return len(ids)
+
     def remove(self, *paths: PathLike | Iterable[PathLike]) -> int:
         """Forget files or folders, and return the number of images. Below a root they stay out until added."""
         with open_writer(self.path) as writer:
-            removed = roots.remove(writer, flattened(paths))
+            removed = folder_changes.remove(writer, flattened(paths))
             shortlists.update(writer, no_progress)
         return removed
 
     def relocate(self, old: PathLike, new: PathLike) -> int:
         """Follow a folder that has moved, and return its number of images. Nothing is decoded."""
         with open_writer(self.path) as writer:
-            return roots.relocate(writer.catalog, old, new)
+            return folder_changes.relocate(writer.catalog, old, new)
 
     def rebuild(
         self,
@@ -178,71 +221,37 @@ class ImageIndex:
             progress("Building FAISS indexes", len(names), len(names))
 
     def search(
-        self,
-        query: Examples = (),
-        method: MethodChoice | None = None,
-        k: int | None = None,
-        *,
-        exact: bool = False,
-        threshold: float | None = None,
-        combine: str = "and",
-        unlike: Examples = (),
-        crop: Crop | None = None,
-        under: PathLike | None = None,
-        expand: bool = False,
-        colors: "Colors | None" = None,
+        self, query: Examples | Query = (), method: MethodChoice | None = None, k: int | None = None, **options: Any
     ) -> Hits:
         """The photos most like one example or several, nearest first and ties by path.
 
-        An example is a path, bytes, a file object, a PIL image, an RGB array or a `Photo`. Its own file is
-        left out of the results. `method` is a name, several names, or weights by name. `k` defaults to 10;
-        with `threshold`, a share of the largest distance, it defaults to all that match, and `combine` says
-        whether a photo must pass under every method or under any. `expand` re-ranks by the results' own
-        neighbours.
-
-        `colors` searches by palette in place of an example: `["#d2691e:60", "teal"]` or `{"teal": 40}`.
+        Give a `Query`, or examples with its other fields as keywords.
         """
+        options |= {name: value for name, value in {"method": method, "k": k}.items() if value is not None}
+        asked = dataclasses.replace(query, **options) if isinstance(query, Query) else Query(examples=query, **options)
         with self._reader.snapshot() as snapshot:
-            if colors is not None:
-                if as_list(query) or as_list(unlike) or method or threshold or expand or crop is not None:
-                    raise InvalidInputError("A search by colours takes only a count and a folder. Leave the rest out.")
-                return queries.search_colors(snapshot, colors, k, under)
-            return queries.search(
-                snapshot,
-                query,
-                method=method,
-                k=k,
-                exact=exact,
-                threshold=threshold,
-                combine=combine,
-                unlike=unlike,
-                crop=crop,
-                under=under,
-                expand=expand,
-            )
+            return search(snapshot, asked)
 
     def palette(self, example: Example, count: int = 5, *, crop: Crop | None = None) -> dict[str, float]:
         """A picture's main colours, as percentages by hex colour, which `search(colors=...)` takes."""
-        from cbir_faiss.methods.palette import main_colors
+        return palette_method().main_colors(ImageContext(self.picture(example, crop=crop)), positive("count", count))
 
-        return main_colors(ImageContext(self.picture(example, crop=crop)), positive("count", count))
-
-    def duplicates(self, *, progress: Progress = no_progress) -> list[list[Photo]]:
+    def duplicates(self, *, progress: Progress = no_progress, **filters: Any) -> list[list[Photo]]:
         """Groups of exact and near copies, the best copy first. The same photos always give the same groups."""
         from cbir_faiss.collection.copies import find_copies
 
         with self._reader.snapshot() as snapshot:
-            return find_copies(snapshot, progress)
+            return find_copies(snapshot, snapshot.condition(Filter(**filters)), progress)
 
-    def photos(self, offset: int = 0, limit: int | None = None, *, under: PathLike | None = None) -> list[Photo]:
-        """The indexed photos, or those in one folder, by folder and name."""
+    def photos(self, offset: int = 0, limit: int | None = None, **filters: Any) -> list[Photo]:
+        """The indexed photos, or those that pass filters, by folder and name."""
         with self._reader.snapshot() as snapshot:
-            return list(snapshot.catalog.page(offset, limit, under))
+            return list(snapshot.catalog.page(offset, limit, snapshot.condition(Filter(**filters))))
 
-    def count(self, under: PathLike | None = None) -> int:
-        """The number of photos, or of those in one folder."""
+    def count(self, under: PathLike | None = None, **filters: Any) -> int:
+        """The number of photos, or of those that pass filters."""
         with self._reader.snapshot() as snapshot:
-            return snapshot.catalog.image_count(under)
+            return snapshot.catalog.count(snapshot.condition(Filter(under=under, **filters)))
 
     def folders(self) -> list[str]:
         """Every folder with indexed photos in or below it, for `under`."""
@@ -274,7 +283,7 @@ class ImageIndex:
         """The photo's own file, open for reading, provided that it still holds what was indexed."""
         return open_unchanged(photo)
 
-    def vectors(self, method: str) -> MetricIndex:
+    def vectors(self, method: str) -> MetricView:
         """One method's descriptors as they are now, labelled by photo id, for searching by descriptor."""
         with self._reader.snapshot() as snapshot:
             return snapshot.vectors(method)
@@ -282,7 +291,7 @@ class ImageIndex:
     def failures(self) -> list[Failure]:
         """The picture files that could not be read, with reasons."""
         with self._reader.snapshot() as snapshot:
-            return snapshot.catalog.failures(snapshot.catalog.roots())
+            return snapshot.catalog.failures()
 
     def info(self) -> dict[str, Any]:
         """Contents, size, and each method's FAISS index and estimated recall."""

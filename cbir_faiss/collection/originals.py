@@ -4,15 +4,15 @@ import contextlib
 import os
 from typing import IO
 
-from cbir_faiss.describing.jobs import content_hash, open_original
 from cbir_faiss.errors import UnreachableImageError, cause_of
 from cbir_faiss.images import MAX_SIDE, Crop, ImageSource, Picture, read_picture
 from cbir_faiss.images.geometry import checked_crop, clip_crop, working_size
 from cbir_faiss.images.working import decode
+from cbir_faiss.sources.files import content_hash, open_original
 from cbir_faiss.sources.listing import stamp_of
 from cbir_faiss.sources.locations import is_url
-from cbir_faiss.store.catalog import Photo
 from cbir_faiss.store.reader import Snapshot
+from cbir_faiss.store.records import Photo
 
 
 def is_changed(photo: Photo) -> bool:

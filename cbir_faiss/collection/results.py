@@ -1,9 +1,39 @@
-"""Results as rows for a spreadsheet, the header first. The command line and the page share them."""
+"""Results as JSON values and as rows for a spreadsheet, the header first. Every front end shares them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from cbir_faiss.collection.search.hits import Hit
-from cbir_faiss.store.catalog import Photo
+from cbir_faiss.collection.sync.report import SyncReport
+from cbir_faiss.store.records import Failure, Photo
+
+
+def photo_record(photo: Photo) -> dict[str, Any]:
+    record = {name: getattr(photo, name) for name in ("id", "path", "width", "height", "camera", "key", "metadata")}
+    return record | {"taken": photo.taken and photo.taken.isoformat()}
+
+
+def hit_records(hits: Sequence[Hit]) -> list[dict[str, Any]]:
+    return [
+        {"rank": rank, **photo_record(hit), "distance": hit.distance, "distances": hit.distances, "shares": hit.shares}
+        for rank, hit in enumerate(hits, 1)
+    ]
+
+
+def copy_records(groups: Sequence[Sequence[Photo]]) -> list[dict[str, Any]]:
+    return [{"paths": [photo.path for photo in group], "ids": [photo.id for photo in group]} for group in groups]
+
+
+def failure_records(failures: Sequence[Failure]) -> list[dict[str, Any]]:
+    return [failure._asdict() for failure in failures]
+
+
+def failure_rows(failures: Sequence[Failure]) -> list[Sequence[object]]:
+    return [Failure._fields, *failures]
+
+
+def report_record(report: SyncReport) -> dict[str, Any]:
+    return vars(report) | {"failures": failure_records(report.failures), "postponed": failure_records(report.postponed)}
 
 
 def hit_rows(hits: Sequence[Hit]) -> list[list[object]]:

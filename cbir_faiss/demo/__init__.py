@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from cbir_faiss.arguments import worker_count
-from cbir_faiss.collection import ImageIndex, Progress
+from cbir_faiss.collection import ImageIndex
 from cbir_faiss.demo.canvas import Canvas
 from cbir_faiss.demo.scenes import SCENES
-from cbir_faiss.progress import no_progress
+from cbir_faiss.progress import Progress, no_progress
 from cbir_faiss.store.database import storage_errors
 from cbir_faiss.store.home import home
 
@@ -43,6 +43,5 @@ def prepare_demo(progress: Progress = no_progress) -> str:
     """Draw and index the gallery in the user's data directory. Returns the index's name."""
     folder = home() / INDEX_NAME
     draw_gallery(folder, progress=progress)
-    with ImageIndex.create(INDEX_NAME, exist_ok=True) as photos:
-        photos.add(folder, progress=progress)
+    ImageIndex.update(INDEX_NAME, folder, progress=progress)
     return INDEX_NAME

@@ -2,30 +2,32 @@
 
 import dataclasses
 import functools
-import hashlib
+import io
 from collections.abc import Callable, Mapping, Sequence
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import xxhash
+from PIL import Image
 
 from cbir_faiss.errors import CbirError, MissingExtraError, UnreadableImageError, UnsupportedImageError, cause_of
 from cbir_faiss.images import working
+from cbir_faiss.images.details import Details
 from cbir_faiss.images.formats import PICTURE_SUFFIXES, RAW_SUFFIXES, UNSUPPORTED_SUFFIXES
-from cbir_faiss.images.working import decode, open_regular_file
+from cbir_faiss.images.geometry import Size
+from cbir_faiss.images.working import decode, read_details
 from cbir_faiss.methods import ImageContext, Method
-from cbir_faiss.sources import remote
+from cbir_faiss.sources.files import content_hash, open_original
 from cbir_faiss.sources.locations import is_url, shown, suffix
-from cbir_faiss.store import thumbnails
 
 POSTPONED = "postponed"
+UNHASHED = b""
 _PATIENCE = 3
 
 
 class Read(NamedTuple):
     hash: bytes
-    width: int = 0
-    height: int = 0
+    size: Size = (0, 0)
+    details: Details = Details()
     thumbnail: bytes = b""
 
 
@@ -43,15 +45,6 @@ class Batch:
     method_errors: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
-def open_original(location: bytes) -> IO[bytes]:
-    return remote.download(location) if is_url(location) else open_regular_file(location)
-
-
-def content_hash(file: IO[bytes]) -> bytes:
-    file.seek(0)
-    return hashlib.file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[call-overload]
-
-
 def versions(methods: Mapping[str, Method]) -> dict[str, str]:
     """All that decides which descriptors this process gives."""
     return {"the working image": str(working.VERSION)} | {name: method.revision for name, method in methods.items()}
@@ -64,6 +57,10 @@ def describing(methods: Mapping[str, Method], *, thumbnail: bool = True) -> Call
 
 def hash_files(locations: Sequence[bytes]) -> Batch:
     return Batch(_each(_hash, locations))
+
+
+def read_headers(locations: Sequence[bytes]) -> Batch:
+    return Batch(_each(_header, locations))
 
 
 def _each(read: Callable[[bytes], Read | Unread], locations: Sequence[bytes]) -> list[Read | Unread]:
@@ -83,6 +80,16 @@ def _hash(location: bytes) -> Read | Unread:
     try:
         with open_original(location) as file:
             return Read(content_hash(file))
+    except OSError as error:
+        return _storage_fault(error)
+
+
+def _header(location: bytes) -> Read | Unread:
+    try:
+        with open_original(location) as file:
+            return Read(UNHASHED, details=read_details(file, shown(location)))
+    except CbirError as error:
+        return Unread("failed", getattr(error, "reason", str(error)))
     except OSError as error:
         return _storage_fault(error)
 
@@ -130,7 +137,12 @@ def _read(location: bytes, contexts: list[ImageContext], thumbnail: bool) -> Rea
         fault = _storage_fault(error)
         return fault._replace(kind="other") if fault.kind == "denied" and ending not in PICTURE_SUFFIXES else fault
     contexts.append(ImageContext(picture.image))
-    return Read(digest, *picture.size, thumbnails.encode(picture.smooth) if picture.smooth else b"")
+    return Read(digest, picture.size, picture.details, _thumbnail(picture.smooth) if picture.smooth else b"")
+
+
+def _thumbnail(image: Image.Image) -> bytes:
+    image.save(buffer := io.BytesIO(), "JPEG", quality=75, comment=b"")
+    return buffer.getvalue()
 
 
 def _storage_fault(error: OSError) -> Unread:

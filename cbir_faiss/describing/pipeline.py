@@ -4,7 +4,7 @@ import concurrent.futures
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Protocol, TypeVar
 
 from cbir_faiss.describing.jobs import POSTPONED, Batch, Unread, is_postponed
 from cbir_faiss.errors import CbirError
@@ -17,42 +17,39 @@ BATCH_BYTES = 4 * 2**20
 _OUTAGE_FILES = 96
 
 
-class File(NamedTuple):
-    root: int
-    path: bytes
-    size: int
-    stamp: str
-    id: int | None
-    """The image that the catalog has at this path."""
-    hash: bytes | None
+class Located(Protocol):
+    @property
+    def location(self) -> bytes: ...
+
+    @property
+    def size(self) -> int: ...
+
+
+Item = TypeVar("Item", bound=Located)
 
 
 @dataclasses.dataclass
 class Pipeline:
     executor: concurrent.futures.Executor
     workers: int
-    roots: dict[int, bytes]
     progress: Progress
-    between_batches: Callable[[], None]
+    between_batches: Callable[[], None] = lambda: None
     gave_up: bool = False
 
-    def location(self, file: File) -> bytes:
-        return self.roots[file.root] + file.path
-
     def run(
-        self, stage: str, job: Callable[[Sequence[bytes]], Batch], files: Iterable[File], total: int
-    ) -> Iterator[tuple[list[File], Batch]]:
+        self, stage: str, job: Callable[[Sequence[bytes]], Batch], files: Iterable[Item], total: int
+    ) -> Iterator[tuple[list[Item], Batch]]:
         if not total or self.gave_up:
             return
         # Few files must still spread over all workers.
         batches = _batches(files, min(BATCH_FILES, -(-total // (2 * self.workers))))
-        running: deque[tuple[list[File], concurrent.futures.Future[Batch]]] = deque()
+        running: deque[tuple[list[Item], concurrent.futures.Future[Batch]]] = deque()
         done = undelivered = 0
         try:
             while True:
                 self.progress("Compiling, once per install" if is_compiling() else stage, done, total)
                 while len(running) < 4 * self.workers and (batch := next(batches, None)):
-                    running.append((batch, self.executor.submit(job, [self.location(file) for file in batch])))
+                    running.append((batch, self.executor.submit(job, [file.location for file in batch])))
                 if not running:
                     return
                 batch, future = running[0]
@@ -79,8 +76,8 @@ def _result(future: concurrent.futures.Future[Batch], size: int) -> Batch:
         return Batch([Unread(POSTPONED, f"a worker failed with {error!r}")] * size)
 
 
-def _batches(files: Iterable[File], most: int) -> Iterator[list[File]]:
-    batch: list[File] = []
+def _batches(files: Iterable[Item], most: int) -> Iterator[list[Item]]:
+    batch: list[Item] = []
     size = 0
     for file in files:
         batch.append(file)

@@ -6,20 +6,27 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from cbir_faiss.collection.roots import require_folder
 from cbir_faiss.describing.jobs import Unread, describing
-from cbir_faiss.describing.pipeline import File, Pipeline
+from cbir_faiss.describing.pipeline import Pipeline
 from cbir_faiss.errors import CbirError, InvalidInputError
 from cbir_faiss.evaluation import truth
 from cbir_faiss.evaluation.labels import Table, read_table
 from cbir_faiss.images.formats import PICTURE_SUFFIXES
 from cbir_faiss.methods import Method
 from cbir_faiss.progress import Progress
+from cbir_faiss.sources.files import require_folder
 from cbir_faiss.sources.listing import FolderListing
 from cbir_faiss.sources.locations import folder_location, suffix
+
+
+class _File(NamedTuple):
+    location: bytes
+    size: int
+    name: str
 
 
 @dataclasses.dataclass
@@ -27,7 +34,7 @@ class Dataset:
     names: list[str]
     """The readable pictures' relative paths, sorted, so that ties by number are ties by path."""
     descriptors: dict[str, np.ndarray]
-    queries: list[truth.Query]
+    queries: list[truth.Question]
 
 
 def load(
@@ -45,24 +52,24 @@ def load(
     if listing.unreadable:
         path, reason = min(listing.unreadable.items())
         raise InvalidInputError(f"Cannot list {folder / os.fsdecode(path)}: {reason}. Check its permissions.")
-    files = [File(0, *entry, None, None) for entry in entries if suffix(entry[0]) in PICTURE_SUFFIXES]
-    table = _table(folder, table_path, [os.fsdecode(file.path) for file in files])
+    files = [
+        _File(root + path, size, os.fsdecode(path)) for path, size, _ in entries if suffix(path) in PICTURE_SUFFIXES
+    ]
+    table = _table(folder, table_path, [file.name for file in files])
 
     names: list[str] = []
     descriptors = {name: np.empty((len(files), method.dim), np.float32) for name, method in methods.items()}
     job = describing(methods, thumbnail=False)
-    for batch_files, batch in Pipeline(executor, workers, {0: root}, progress, lambda: None).run(
-        "Describing", job, files, len(files)
-    ):
+    for batch_files, batch in Pipeline(executor, workers, progress).run("Describing", job, files, len(files)):
         for name, message in batch.method_errors.items():
             raise CbirError(f"'{name}' failed: {message}")
         for name, rows in batch.descriptors.items():
             descriptors[name][len(names) : len(names) + len(rows)] = rows
         for file, outcome in zip(batch_files, batch.outcomes, strict=True):
             if isinstance(outcome, Unread):
-                logging.getLogger(__name__).warning("Left out %s: %s", os.fsdecode(file.path), outcome.reason)
+                logging.getLogger(__name__).warning("Left out %s: %s", file.name, outcome.reason)
             else:
-                names.append(os.fsdecode(file.path))
+                names.append(file.name)
 
     numbers = {name: number for number, name in enumerate(names)}
     queries = truth.from_labels([(numbers[name], label) for name, label in table.labels if name in numbers])

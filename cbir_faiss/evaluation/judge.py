@@ -1,14 +1,17 @@
-"""Scores blocks of queries against all other images, so that no n×n matrix exists."""
+"""Ranks all other images for one query at a time, as a search would, so that no n×n matrix exists."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from cbir_faiss.evaluation import dataset, measures
-from cbir_faiss.evaluation.truth import Query
+from cbir_faiss.evaluation import measures
+from cbir_faiss.evaluation.truth import Question
 from cbir_faiss.index import MetricIndex
-from cbir_faiss.ranking import expansion, scoring
+from cbir_faiss.ranking.fusion import relative
+from cbir_faiss.ranking.plan import Plan, rank
+from cbir_faiss.ranking.scored import Scored
+from cbir_faiss.ranking.terms import ExampleTerm
 
 _JUDGED, _UNSEEN = 10, 20
 
@@ -17,71 +20,50 @@ class Judge:
     def __init__(
         self,
         indexes: dict[str, MetricIndex],
-        data: dataset.Dataset,
         systems: dict[str, dict[str, float]],
         combined: Sequence[str],
         expand: bool,
         feedback: bool,
     ) -> None:
-        self._indexes, self._rows, self._systems = indexes, data.descriptors, systems
-        self._combined, self._expand, self._feedback = combined, expand, feedback
-        self._ids = np.arange(len(data.names))
+        self._indexes, self._systems, self._combined, self._feedback = indexes, systems, combined, feedback
+        self._plan = Plan(k=max(map(len, indexes.values())), exact=True, expand=expand)
 
-    def block(self, queries: Sequence[Query]) -> list[dict[str, dict[str, Any]]]:
-        images = [query.image for query in queries]
-        distances = {name: index.distances(self._rows[name][images]) for name, index in self._indexes.items()}
-        return [
-            self._query(query, {name: np.delete(block[row], query.image) for name, block in distances.items()})
-            for row, query in enumerate(queries)
-        ]
-
-    def _terms(
-        self, weights: dict[str, float], likes: Sequence[int], unlikes: Sequence[int] = ()
-    ) -> list[scoring.Term]:
-        return [
-            scoring.Term(
-                self._indexes[name],
-                self._rows[name][likes],
-                self._rows[name][unlikes] if len(unlikes) else None,
-                weight,
+    def _ranked(self, weights: dict[str, float], likes: Sequence[int], unlikes: Sequence[int] = ()) -> Scored:
+        """Every image but the examples, by ascending id."""
+        terms = [
+            ExampleTerm(
+                index=(index := self._indexes[name]),
+                likes=index.descriptors(likes),
+                unlikes=index.descriptors(unlikes) if unlikes else None,
+                weight=weight,
             )
             for name, weight in weights.items()
         ]
+        return rank(terms, self._plan, np.array([*likes, *unlikes]))
 
-    def _query(self, query: Query, distances: dict[str, np.ndarray]) -> dict[str, dict[str, Any]]:
-        others, relevant_ids = np.delete(self._ids, query.image), query.relevant
-        relevant = relevant_ids - (relevant_ids > query.image)  # places among `others`
+    def figures(self, question: Question) -> dict[str, dict[str, Any]]:
+        relevant = question.relevant - (question.relevant > question.image)  # places among the other images
         results: dict[str, dict[str, Any]] = {}
+        distances: dict[str, np.ndarray] = {}
         for system, weights in self._systems.items():
-            terms = self._terms(weights, [query.image])
-            scored = scoring.fused(terms, others, np.array([distances[name] for name in weights]))
-            scores = self._final(terms, scored)
-            ranks = measures.ranks_of(relevant, scores)
+            scored = self._ranked(weights, [question.image])
+            distances.update(zip(weights, scored.distances, strict=True))
+            ranks = measures.ranks_of(relevant, scored.scores)
             results[system] = dict(measures.ranking_measures(ranks))
             if self._feedback:
                 before = np.count_nonzero((ranks > _JUDGED) & (ranks <= _JUDGED + _UNSEEN))
-                seen = others[scores.argsort(kind="stable")[:_JUDGED]]
-                results[system]["feedback"] = np.array([before, self._after_feedback(query, weights, seen)]) / _UNSEEN
+                after = self._after_feedback(question, weights, scored.best(_JUDGED).ids[:_JUDGED])
+                results[system]["feedback"] = np.array([before, after]) / _UNSEEN
         for name, own in distances.items():
-            results[name]["threshold"] = measures.threshold_measures(scoring.relative(own[None], "and"), relevant)
+            results[name]["threshold"] = measures.threshold_measures(relative(own[None], "and"), relevant)
         for combine in ("and", "or") if len(self._combined) > 1 else ():
-            relative = scoring.relative(np.array([distances[name] for name in self._combined]), combine)
-            figures = measures.threshold_measures(relative, relevant)
+            shares = relative(np.array([distances[name] for name in self._combined]), combine)
+            figures = measures.threshold_measures(shares, relevant)
             for name in self._combined:
                 results[name][combine] = figures
         return results
 
-    def _final(self, terms: list[scoring.Term], scored: scoring.Scored) -> np.ndarray:
-        """The scores in the order of `scored`, whose ids ascend."""
-        scores = scored.scores.copy()
-        if self._expand:
-            head = expansion.expanded(terms, scored.best(expansion.POOL))
-            scores[scored.ids.searchsorted(head.ids)] = head.scores
-        return scores
-
-    def _after_feedback(self, query: Query, weights: dict[str, float], seen: np.ndarray) -> int:
-        liked = np.isin(seen, query.relevant)
-        terms = self._terms(weights, [query.image, *seen[liked]], seen[~liked].tolist())
-        unseen = np.delete(self._ids, [query.image, *seen])
-        best = self._final(terms, scoring.score(terms, unseen)).argsort(kind="stable")[:_UNSEEN]
-        return int(np.isin(unseen[best], query.relevant).sum())
+    def _after_feedback(self, question: Question, weights: dict[str, float], seen: np.ndarray) -> int:
+        liked = np.isin(seen, question.relevant)
+        unseen = self._ranked(weights, [question.image, *seen[liked]], seen[~liked].tolist())
+        return int(np.isin(unseen.best(_UNSEEN).ids[:_UNSEEN], question.relevant).sum())

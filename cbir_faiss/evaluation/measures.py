@@ -3,6 +3,7 @@
 import numpy as np
 
 KS = (1, 5, 10, 20, 50, 100)
+BY_K = ("precision", "recall", "mean_precision", "mean_recall")
 RECALL_LEVELS = np.linspace(0, 1, 21)
 THRESHOLDS = (0.1, 0.2, 0.25, 0.3, 0.4)
 

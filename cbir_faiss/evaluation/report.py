@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.evaluation.measures import KS
+from cbir_faiss.evaluation.measures import BY_K, KS
 from cbir_faiss.evaluation.plots import Axis, line_plot, unit_axis
-from cbir_faiss.evaluation.results import BY_K, Evaluation
-from cbir_faiss.evaluation.tables import Rows, class_rows, curve_rows, curves, summary_rows, threshold_rows
+from cbir_faiss.evaluation.tables import Figures, Rows, class_rows, curve_rows, curves, summary_rows, threshold_rows
 from cbir_faiss.text import printable, write_csv
 
 _PAGE = "report.html"
@@ -37,9 +36,9 @@ def check_directory(directory: Path) -> None:
             raise InvalidInputError(f"{path} is not part of a report, and would be overwritten. Choose another folder.")
 
 
-def write_report(evaluation: Evaluation, directory: Path) -> Path:
+def write_report(evaluation: Figures, directory: Path, folder: str, images: int, expanded: bool) -> Path:
     check_directory(directory)
-    (directory / _PAGE).write_text(_page(evaluation), encoding="utf-8")
+    (directory / _PAGE).write_text(_page(evaluation, folder, images, expanded), encoding="utf-8")
     every = [(key, str(k)) for key in BY_K for k in KS]
     tables = (
         summary_rows(evaluation, every),
@@ -61,16 +60,16 @@ def _html_table(rows: Rows) -> str:
     return f"<table>{cells('th', rows[0])}{''.join(cells('td', row) for row in rows[1:])}</table>"
 
 
-def _page(evaluation: Evaluation) -> str:
-    first, title = next(iter(evaluation.values())), escape(printable(Path(evaluation.folder).absolute().name))
+def _page(evaluation: Figures, folder: str, images: int, expanded: bool) -> str:
+    first, title = next(iter(evaluation.values())), escape(printable(Path(folder).absolute().name))
     by_k = {name: list(enumerate(result["precision"].values())) for name, result in evaluation.items()}
     by_class = [
         [label, *(result["classes"][label]["map"] for result in evaluation.values())] for label in first["classes"]
     ]
     sections = [
         f"<h1>Retrieval quality on {title}</h1>",
-        f"<p>{first['queries']:,} queries among {evaluation.images:,} images, each ranked exactly against all others"
-        + (", then re-ranked by the results' neighbours.</p>" if evaluation.expanded else ".</p>"),
+        f"<p>{first['queries']:,} queries among {images:,} images, each ranked exactly against all others"
+        + (", then re-ranked by the results' neighbours.</p>" if expanded else ".</p>"),
         _html_table(summary_rows(evaluation, [(key, k) for key in BY_K for k in ("10", "20", "100")])),
         "<p>Pav@k and Rav@k are Islam and Hamid's means of P@1 … P@k and of R@1 … R@k.</p>",
         line_plot("Precision and recall", unit_axis("Recall"), unit_axis("Interpolated precision"), curves(evaluation)),

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cbir_faiss.evaluation.measures import KS, RECALL_LEVELS, THRESHOLDS
+from cbir_faiss.evaluation.measures import BY_K, KS, RECALL_LEVELS, THRESHOLDS
+from cbir_faiss.evaluation.report import write_report
 from cbir_faiss.sources.locations import PathLike
-
-BY_K = ("precision", "recall", "mean_precision", "mean_recall")
 
 
 class Evaluation(dict[str, dict[str, Any]]):
@@ -21,9 +20,7 @@ class Evaluation(dict[str, dict[str, Any]]):
 
     def write_report(self, directory: PathLike) -> Path:
         """Write a self-contained HTML page and CSV tables. Returns the page's path."""
-        from cbir_faiss.evaluation.report import write_report
-
-        return write_report(self, Path(directory).expanduser())
+        return write_report(self, Path(directory).expanduser(), self.folder, self.images, self.expanded)
 
 
 def summarised(sums_by_group: Mapping[str, dict[str, Any]], combined: Sequence[str]) -> dict[str, Any]:

@@ -55,12 +55,14 @@ def evaluate(
     with ThreadPoolExecutor(workers) as pool:
         data = dataset.load(root, table, chosen, pool, workers, progress)
     indexes = {name: MetricIndex.over(method.metric, data.descriptors[name]) for name, method in chosen.items()}
-    judge = Judge(indexes, data, systems, combined, expand, feedback)
+    judge = Judge(indexes, systems, combined, expand, feedback)
     sums: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     blocks = [data.queries[start : start + _BLOCK] for start in range(0, len(data.queries), _BLOCK)]
     pool = ThreadPoolExecutor(workers)
     try:
-        for done, (block, results) in enumerate(zip(blocks, pool.map(judge.block, blocks), strict=True), 1):
+        for done, (block, results) in enumerate(
+            zip(blocks, pool.map(lambda block: [*map(judge.figures, block)], blocks), strict=True), 1
+        ):
             for query, by_system in zip(block, results, strict=True):
                 for system, figures in by_system.items():
                     total = sums[system][query.group]

@@ -1,17 +1,19 @@
 """An evaluation's figures as rows, the header first."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from cbir_faiss.evaluation.measures import THRESHOLDS
-from cbir_faiss.evaluation.results import BY_K, Evaluation
+from cbir_faiss.evaluation.measures import BY_K, THRESHOLDS
 
 Rows = list[list[Any]]
+Figures = Mapping[str, dict[str, Any]]
+"""By method."""
 
 
 _SYMBOLS = dict(zip(BY_K, ("P", "R", "Pav", "Rav"), strict=True))
 
 
-def summary_rows(evaluation: Evaluation, measures: list[tuple[str, str]]) -> Rows:
+def summary_rows(evaluation: Figures, measures: list[tuple[str, str]]) -> Rows:
     feedback = [f"P@20 {when} feedback" for when in next(iter(evaluation.values())).get("feedback", ())]
     return [["Method", "mAP", *(f"{_SYMBOLS[key]}@{k}" for key, k in measures), *feedback]] + [
         [name, result["map"], *(result[key][k] for key, k in measures), *result.get("feedback", {}).values()]
@@ -19,7 +21,7 @@ def summary_rows(evaluation: Evaluation, measures: list[tuple[str, str]]) -> Row
     ]
 
 
-def threshold_rows(evaluation: Evaluation) -> Rows:
+def threshold_rows(evaluation: Figures) -> Rows:
     figures = {name: result["threshold"] for name, result in evaluation.items() if "threshold" in result}
     for combined in (result["combined"] for result in evaluation.values() if "combined" in result):
         figures |= {f" {key.upper()} ".join(combined["methods"]): combined[key] for key in ("and", "or")}
@@ -29,7 +31,7 @@ def threshold_rows(evaluation: Evaluation) -> Rows:
     ]
 
 
-def class_rows(evaluation: Evaluation) -> Rows:
+def class_rows(evaluation: Figures) -> Rows:
     return [["Method", "Class", "Queries", "mAP", "P@10", "P@20", "R@100"]] + [
         [name, label, one["queries"], one["map"], one["precision"]["10"], one["precision"]["20"], one["recall"]["100"]]
         for name, result in evaluation.items()
@@ -37,11 +39,11 @@ def class_rows(evaluation: Evaluation) -> Rows:
     ]
 
 
-def curves(evaluation: Evaluation) -> dict[str, list[tuple[float, float]]]:
+def curves(evaluation: Figures) -> dict[str, list[tuple[float, float]]]:
     return {name: list(zip(*result["curve"].values(), strict=True)) for name, result in evaluation.items()}
 
 
-def curve_rows(evaluation: Evaluation) -> Rows:
+def curve_rows(evaluation: Figures) -> Rows:
     return [["Method", "Recall", "Precision"]] + [
         [name, *point] for name, curve in curves(evaluation).items() for point in curve
     ]

@@ -6,12 +6,16 @@ import importlib.util
 import os
 from typing import IO
 
+import PIL
 from PIL import Image, ImageFile, JpegImagePlugin
 
 from cbir_faiss.errors import MissingExtraError, UnreadableImageError, UnsupportedImageError
 
 MAX_PIXELS = 1_200_000_000
 """Above an A3 sheet scanned at 2400 dpi."""
+
+_READER = 2
+"""Raise it with any change that reads a file that was refused before."""
 
 # An allow-list, because Pillow would hand EPS to Ghostscript.
 _PLUGINS = {
@@ -50,6 +54,11 @@ UNSUPPORTED_SUFFIXES = _suffixes(
 @functools.cache
 def reads_heic() -> bool:
     return importlib.util.find_spec("pillow_heif") is not None
+
+
+def reader_version() -> str:
+    """All that decides which files can be read. When it changes, those that could not are tried again."""
+    return f"{_READER} pillow {PIL.__version__}{' heic' * reads_heic()}"
 
 
 def open_header(file: IO[bytes], name: str) -> ImageFile.ImageFile:

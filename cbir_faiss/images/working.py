@@ -1,9 +1,11 @@
 """The working image: the picture as a viewer shows it, in sRGB, at most 384 pixels a side."""
 
+import contextlib
 import errno
 import io
 import os
 import stat
+from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from PIL import Image, ImageFile
 from cbir_faiss.errors import CbirError, InvalidInputError, UnreachableImageError, UnreadableImageError, cause_of
 from cbir_faiss.images import jpeg
 from cbir_faiss.images.budget import DECODING
+from cbir_faiss.images.details import Details, details_of
 from cbir_faiss.images.formats import decoding_bytes, open_header
 from cbir_faiss.images.geometry import (
     MAX_SIDE,
@@ -39,6 +42,7 @@ class Picture(NamedTuple):
     """Width and height of the upright original."""
     smooth: Image.Image | None = None
     """If asked for: the same, shrunk without the jitter that area averaging gives to fine print."""
+    details: Details = Details()
 
 
 def load_image(source: ImageSource, *, crop: Crop | None = None) -> np.ndarray:
@@ -85,9 +89,9 @@ def decode(
     file: IO[bytes], name: str, crop: Crop | None = None, longest: int = MAX_SIDE, *, smooth: bool = False
 ) -> Picture:
     """Decode an open file. An OSError with an error number is the storage's fault, and passes through."""
-    try:
+    with _named_faults(name):
         image = open_header(file, name)
-        stored = image.size
+        stored, details = image.size, details_of(image, file)
         if image.format == "JPEG" and not jpeg.has_plain_end(file):
             with DECODING.reserve(decoding_bytes(image)):
                 file.seek(0)
@@ -98,7 +102,19 @@ def decode(
             picture = _render(image, stored, crop, longest, smooth)
             if picture.image is not image:
                 del image  # the full-size pixels must be gone before the budget is handed on
-            return picture
+            return picture._replace(details=details)
+
+
+def read_details(file: IO[bytes], name: str) -> Details:
+    """What `decode` would give as `details`, from the header alone."""
+    with _named_faults(name):
+        return details_of(open_header(file, name), file)
+
+
+@contextlib.contextmanager
+def _named_faults(name: str) -> Iterator[None]:
+    try:
+        yield
     except (CbirError, MemoryError):
         raise
     except Exception as error:  # decoders raise many types on damaged files

@@ -4,34 +4,43 @@ from typing import Any
 
 import numpy as np
 
+from cbir_faiss.index import staleness
 from cbir_faiss.index.calibration import calibrate
 from cbir_faiss.index.coded_shortlist import CodedShortlist
-from cbir_faiss.index.factory_shortlist import FactoryShortlist
+from cbir_faiss.index.factory_shortlist import FactoryShortlist, TrainingError
 from cbir_faiss.index.rows import Rows
 from cbir_faiss.index.shortlist import Shortlist, list_count
 from cbir_faiss.metrics import Metric
 
 FLAT_DIMS = 24
 """Up to this width the vectors themselves are as small as codes."""
-_RETRAIN_GROWTH = 2.0
-_RECALIBRATE_CHANGE = 0.2
 
 
 def brought_up_to_date(
     shortlist: Shortlist | None, metric: Metric, rows: Rows, factory: Any, recall: float
-) -> Shortlist:
-    """A shortlist that covers all rows. The user's own index is never trained again."""
+) -> Shortlist | None:
+    """A shortlist that covers all rows, or None where they are better scanned.
+
+    The user's own index is never trained again.
+    """
+    if not staleness.wants_shortlist(rows.live_count, factory):
+        return None
     own_index = factory is not None and not isinstance(factory, str)
     if (
         shortlist is None
-        or (not own_index and rows.live_count > _RETRAIN_GROWTH * shortlist.settings.trained_at)
+        or shortlist.settings.covered > len(rows)  # the rows were restored from a backup
+        or (not own_index and staleness.needs_training(shortlist.settings, rows.live_count))
         or (not shortlist.is_extensible and shortlist.settings.covered < len(rows))
     ):
-        shortlist = _trained(metric, rows, factory)
+        try:
+            shortlist = _trained(metric, rows, factory)
+        except TrainingError:
+            if staleness.is_small(rows.live_count):  # scanning is fine until there are enough rows
+                return None
+            raise
         shortlist.settings.trained_at = rows.live_count
     shortlist.extend(rows.matrix)
-    settings = shortlist.settings
-    if abs(rows.live_count - settings.calibrated_at) > _RECALIBRATE_CHANGE * settings.calibrated_at:
+    if staleness.needs_calibration(shortlist.settings, rows.live_count):
         calibrate(shortlist, rows, recall)
     return shortlist
 

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
+from cbir_faiss.index.nearest import QUERY_BLOCK, scan
 from cbir_faiss.index.parallel import map_blocks
-from cbir_faiss.index.ranking import QUERY_BLOCK, scan
 from cbir_faiss.index.rows import Rows
 from cbir_faiss.index.shortlist import Effort, Shortlist
 from cbir_faiss.kernels import kernel, read_only
@@ -42,7 +42,12 @@ class _Sample:
         self.queries = read_only(pool[np.sort(distinct)[:count]])
         horizon = int(np.clip(rows.live_count // 500, 100, 2000))
         distances, self._nearest = scan(
-            shortlist.metric, rows, self.queries, horizon + _KS[-1] + 1, rows.live, read_only(np.arange(len(rows)))
+            shortlist.metric,
+            rows,
+            self.queries,
+            horizon + _KS[-1] + 1,
+            rows.everything,
+            read_only(np.arange(len(rows))),
         )
         # A near-copy is much closer than the rows at the horizon. A few rows always count as such.
         excess = distances - distances[:, :1]
@@ -87,7 +92,8 @@ def calibrate(shortlist: Shortlist, rows: Rows, target: float) -> None:
         # Small collections should still go through FAISS, so a full scan counts as dearer than it is.
         costs = dict.fromkeys(_KS, rows.live_count * rerank_cost(dim) + 1e6)
         rungs = list(shortlist.breadths())
-        for breadth, search_cost, longest in rungs:
+        for breadth, longest in rungs:
+            search_cost = shortlist.search_cost(breadth)
             affordable = int(min((max(costs.values()) - search_cost) / rerank_cost(dim), _LONGEST))
             if affordable < _KS[0]:
                 break

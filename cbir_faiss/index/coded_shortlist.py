@@ -9,6 +9,7 @@ import numpy as np
 
 from cbir_faiss.index import codec
 from cbir_faiss.index.parallel import map_blocks, serial_blas
+from cbir_faiss.index.rows import Selection
 from cbir_faiss.index.shortlist import BYTE_COST, Effort, Settings, Shortlist, ladder, list_count, training_rows
 from cbir_faiss.kernels import kernel, read_only
 from cbir_faiss.metrics import Metric
@@ -23,6 +24,8 @@ _ADD_ROWS = 2**21
 
 
 class CodedShortlist(Shortlist):
+    takes_selections = True
+
     def __init__(self, metric: Metric, index: Any, settings: Settings, mean: np.ndarray, basis: np.ndarray) -> None:
         super().__init__(metric, index, settings)
         dim = basis.shape[1]
@@ -36,6 +39,7 @@ class CodedShortlist(Shortlist):
             np.ascontiguousarray(centroids[:, dim]),
             words[-codec.BIAS_CODES :, :, 0],
         )
+        self._row_cost = BYTE_COST * index.code_size / index.nlist
         self._routing = (basis, mean @ basis, _paired_halves(self._codec.centroids), self._codec.list_biases)
 
     @classmethod
@@ -89,15 +93,18 @@ class CodedShortlist(Shortlist):
         with serial_blas():
             return np.concatenate(map_blocks(encode, len(rows), _EMBED_ROWS))
 
-    def candidates(self, queries: np.ndarray, effort: Effort) -> np.ndarray:
+    def candidates(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> np.ndarray:
         probes = min(effort.breadth, len(self._codec.list_biases))
         extended, lists, list_scores = _route(self.metric.map_queries(queries), *self._routing, probes)
         scores = np.empty((len(queries), effort.length), np.float32)
         rows = np.empty(scores.shape, np.int64)
         parameters = faiss.SearchParametersIVF()
         parameters.nprobe = probes
-        # FAISS's Python wrapper takes no per-call parameters here, and searches must not share any.
         pointer = faiss.swig_ptr
+        if among is not None:
+            selector = faiss.IDSelectorBitmap(len(among.bitmap), pointer(among.bitmap))  # the parameters do not own it
+            parameters.sel = selector
+        # FAISS's Python wrapper takes no per-call parameters here, and searches must not share any.
         self.index.search_preassigned_c(
             len(queries),
             pointer(extended),
@@ -111,9 +118,11 @@ class CodedShortlist(Shortlist):
         )
         return rows
 
-    def breadths(self) -> Iterator[tuple[int, float, float]]:
-        list_cost = BYTE_COST * self.index.code_size * self.index.ntotal / self.index.nlist + 250
-        return ((probes, probes * list_cost, math.inf) for probes in ladder(4, self.index.nlist))
+    def breadths(self) -> Iterator[tuple[int, float]]:
+        return ((probes, math.inf) for probes in ladder(4, self.index.nlist))
+
+    def search_cost(self, breadth: int) -> float:
+        return min(breadth, len(self._codec.list_biases)) * (self._row_cost * self.settings.covered + 250)
 
 
 def _paired_halves(centroids: np.ndarray) -> np.ndarray:

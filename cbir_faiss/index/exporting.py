@@ -11,7 +11,7 @@ from cbir_faiss.errors import StorageError, cause_of
 from cbir_faiss.index.building import FLAT_DIMS
 from cbir_faiss.index.calibration import calibrate
 from cbir_faiss.index.factory_shortlist import FactoryShortlist
-from cbir_faiss.index.rows import Rows
+from cbir_faiss.index.rows import Rows, Selection
 from cbir_faiss.index.shortlist import Effort, list_count
 from cbir_faiss.metrics import Metric
 
@@ -36,7 +36,7 @@ class _ById(FactoryShortlist):
         self._rows = rows
         self.add(rows.matrix, np.flatnonzero(rows.live), rows.ids[rows.live])
 
-    def candidates(self, queries: np.ndarray, effort: Effort) -> np.ndarray:
+    def candidates(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> np.ndarray:
         ids = super().candidates(queries, effort)
         return self._rows.find(ids.ravel()).reshape(ids.shape)
 

@@ -9,12 +9,14 @@ import faiss
 import numpy as np
 
 from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.index.rows import Selection
 from cbir_faiss.index.shortlist import BYTE_COST, Effort, Settings, Shortlist, ladder, training_rows
 from cbir_faiss.kernels import read_only
 from cbir_faiss.metrics import Metric
 
 _ADD_ROWS = 65_536
 _FIXED_GRAPHS = (faiss.IndexNSG, faiss.IndexNNDescent)
+_GRAPHS = (faiss.IndexHNSW, *_FIXED_GRAPHS)
 _FEWEST_GRAPH_ROWS = 1000
 
 
@@ -108,7 +110,7 @@ class FactoryShortlist(Shortlist):
                 self.index.add(embedded)
             self.settings.covered += len(embedded)
 
-    def candidates(self, queries: np.ndarray, effort: Effort) -> np.ndarray:
+    def candidates(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> np.ndarray:
         # A fixed graph's search is as wide as the list asked for, and never ends if that outnumbers its rows.
         asked = effort.length if self.is_extensible else min(max(effort), self._core.ntotal)
         parameters = self._parameters(effort.breadth)
@@ -124,12 +126,16 @@ class FactoryShortlist(Shortlist):
             return kind(nprobe=min(breadth, self._core.nlist))
         return faiss.SearchParametersHNSW(efSearch=breadth) if isinstance(self._core, faiss.IndexHNSW) else None
 
-    def breadths(self) -> Iterator[tuple[int, float, float]]:
+    def breadths(self) -> Iterator[tuple[int, float]]:
+        if isinstance(self._core, faiss.IndexIVF):
+            return ((probes, math.inf) for probes in ladder(1, self._core.nlist))
+        if isinstance(self._core, _GRAPHS):
+            # The graph search widens to the number of results asked for, which would hide a narrow breadth.
+            return ((width, width) for width in ladder(16, 4096))
+        return iter([(1, math.inf)])
+
+    def search_cost(self, breadth: int) -> float:
         core = self._core
         if isinstance(core, faiss.IndexIVF):
-            list_cost = BYTE_COST * core.code_size * core.ntotal / core.nlist + 1000
-            return ((probes, probes * list_cost, math.inf) for probes in ladder(1, core.nlist))
-        if isinstance(core, (faiss.IndexHNSW, *_FIXED_GRAPHS)):
-            # The graph search widens to the number of results asked for, which would hide a narrow breadth.
-            return ((width, 10.0 * width * core.d, width) for width in ladder(16, 4096))
-        return iter([(1, 0.0, math.inf)])
+            return min(breadth, core.nlist) * (BYTE_COST * core.code_size * core.ntotal / core.nlist + 1000)
+        return 10.0 * breadth * core.d if isinstance(core, _GRAPHS) else 0.0

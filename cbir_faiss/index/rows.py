@@ -1,5 +1,7 @@
 """The descriptors, their ids and which of them are live."""
 
+import functools
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -16,6 +18,25 @@ def checked_ids(ids: ArrayLike) -> np.ndarray:
     return given.astype(np.int64, copy=False).ravel()
 
 
+class Selection:
+    """Some of an index's live rows. Making one costs a pass over all rows, so keep it for the next search."""
+
+    def __init__(self, mask: np.ndarray, within: "Selection | None", count: int | None = None) -> None:
+        self.mask = read_only(mask)
+        self.within = within
+        """All the rows that were live when it was made."""
+        self.count = int(np.count_nonzero(mask)) if count is None else count
+
+    @functools.cached_property
+    def numbers(self) -> np.ndarray:
+        return self.mask.nonzero()[0].copy()
+
+    @functools.cached_property
+    def bitmap(self) -> np.ndarray:
+        """As FAISS's `IDSelectorBitmap` reads it."""
+        return np.packbits(self.mask, bitorder="little")
+
+
 class Rows:
     """Rows are appended and marked dead, never changed, so a row's number is a stable FAISS label."""
 
@@ -30,6 +51,7 @@ class Rows:
 
     def _expose(self, count: int) -> None:
         self.matrix, self.ids, self.live = (read_only(buffer[:count]) for buffer in self._buffers)
+        self.everything = Selection(self.live, None, self.live_count)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -62,6 +84,14 @@ class Rows:
     def kill(self, rows: np.ndarray) -> None:
         self._buffers[2][rows] = False
         self.live_count -= len(rows)
+        self._expose(len(self))
+
+    def select(self, ids: np.ndarray) -> Selection:
+        if 20 * len(ids) > len(self):
+            return Selection(np.isin(self.ids, ids) & self.live, self.everything)
+        found, mask = self.find(ids), np.zeros(len(self), bool)
+        mask[found[found >= 0]] = True
+        return Selection(mask, self.everything)
 
     def compacted(self) -> "Rows":
         kept = Rows(self.matrix[self.live], self.ids[self.live])

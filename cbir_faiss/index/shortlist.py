@@ -4,10 +4,11 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from cbir_faiss.index.rows import Selection
 from cbir_faiss.metrics import Metric
 
 BYTE_COST = 0.055
@@ -53,6 +54,9 @@ class Settings:
 
 
 class Shortlist(ABC):
+    takes_selections: ClassVar[bool] = False
+    """Whether `candidates` can keep to a selection. FAISS supports that for some kinds of index only."""
+
     def __init__(self, metric: Metric, index: Any, settings: Settings) -> None:
         self.metric = metric
         self.index = index
@@ -64,12 +68,16 @@ class Shortlist(ABC):
         """Add the rows of `matrix` that are not yet covered."""
 
     @abstractmethod
-    def candidates(self, queries: np.ndarray, effort: Effort) -> np.ndarray:
-        """(queries, length) row numbers, the likeliest first, padded with −1."""
+    def candidates(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> np.ndarray:
+        """(queries, length) row numbers, the likeliest first, padded with −1. See `takes_selections` for `among`."""
 
     @abstractmethod
-    def breadths(self) -> Iterator[tuple[int, float, float]]:
-        """Rising breadths to try, each with its cost in nanoseconds and the longest list that it implies."""
+    def breadths(self) -> Iterator[tuple[int, float]]:
+        """Rising breadths to try, each with the longest list that it implies."""
+
+    @abstractmethod
+    def search_cost(self, breadth: int) -> float:
+        """Roughly, in nanoseconds."""
 
     @property
     def is_extensible(self) -> bool:

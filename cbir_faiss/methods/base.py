@@ -9,6 +9,7 @@ import numpy as np
 
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.methods.context import ImageContext
+from cbir_faiss.methods.wishes import Wishes
 from cbir_faiss.metrics import Metric
 
 
@@ -75,3 +76,15 @@ class Method(ABC):
             raise InvalidInputError(
                 f"{self.name} cannot take {parameter}={value!r}. Give {wanted} from {least} to {most}."
             )
+
+
+class PaletteMethod(Method):
+    """A method that can be searched by colours in place of an example."""
+
+    @abstractmethod
+    def costs(self, wishes: Wishes, matrix: np.ndarray, allowed: np.ndarray, k: int) -> np.ndarray:
+        """Each row's distance from the wishes, or −1 for one that is not `allowed` or cannot be among the best k."""
+
+    @abstractmethod
+    def main_colors(self, context: ImageContext, count: int) -> dict[str, float]:
+        """Percentages by hex colour, largest first."""

@@ -5,12 +5,12 @@ import functools
 import logging
 import pkgutil
 import re
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from cbir_faiss.errors import InvalidInputError, PluginError, UnknownMethodError
-from cbir_faiss.methods.base import Method
+from cbir_faiss.methods.base import Method, PaletteMethod
 from cbir_faiss.metrics import Metric
 
 ENTRY_POINTS = "cbir_faiss.methods"
@@ -100,3 +100,7 @@ def list_methods() -> list[Method]:
 def default_methods() -> list[Method]:
     """The methods of a new index."""
     return [method for method in map(get_method, _BUILT_IN) if method.built_by_default]
+
+
+def palette_method() -> PaletteMethod:
+    return cast(PaletteMethod, get_method(PALETTE_METHOD))

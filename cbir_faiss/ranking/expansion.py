@@ -8,7 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cbir_faiss.ranking.scoring import Scored, Term, fusion_parts
+from cbir_faiss.ranking.fusion import fusion_parts
+from cbir_faiss.ranking.scored import Scored
+from cbir_faiss.ranking.terms import Term
 
 POOL = 256
 _NEIGHBORS = 15
@@ -20,18 +22,19 @@ _TINY = 1e-9
 
 
 def expanded(terms: Sequence[Term], ranked: Scored) -> Scored:
-    """`ranked`, which is in order, with the scores of its first `POOL` lowered by the support that they get."""
-    pool = ranked.ids[:POOL]
+    """`ranked` with the scores of its best `POOL` lowered by the support that they get."""
+    places = ranked.scores.argsort(kind="stable")[:POOL]
+    pool = ranked.ids[places]
     if len(pool) <= _NEIGHBORS:
         return ranked
     between = np.array([term.index.distances(term.index.descriptors(pool), pool) for term in terms])
     floor = terms[0].floor if len(terms) == 1 else 0
     distances = np.zeros((len(pool) + 1, len(pool) + 1), np.float32)
     distances[1:, 1:] = between[0] - floor if len(terms) == 1 else fusion_parts(terms, between).sum(axis=0)
-    distances[0, 1:] = distances[1:, 0] = ranked.scores[:POOL] - floor
+    distances[0, 1:] = distances[1:, 0] = ranked.scores[places] - floor
     support = _diffused(distances.clip(0))[1:].astype(np.float64) + _TINY
     scores = ranked.scores.astype(np.float64)
-    scores[:POOL] = floor + (scores[:POOL] - floor) * (support.min() / support) ** _INFLUENCE
+    scores[places] = floor + (scores[places] - floor) * (support.min() / support) ** _INFLUENCE
     return ranked._replace(scores=scores)
 
 

@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Collection, Iterator
 
 from cbir_faiss.errors import cause_of
-from cbir_faiss.store.home import LOCK
 
 Entry = tuple[bytes, int, str]
 """A path relative to the root, a size, and a stamp that changes whenever the content may have."""
 
 _HOUSEKEEPING = {b"@eaDir", b"#recycle", b"#snapshot", b"$RECYCLE.BIN", b"System Volume Information", b"lost+found"}
-_INDEX_MARK = os.fsencode(LOCK)
+INDEX_MARK = "cbir.lock"
+"""A folder that holds this file is an index."""
 
 
 def is_passed_over(folder_name: bytes) -> bool:
@@ -54,7 +54,7 @@ class FolderListing(Listing):
                 if status.st_ino and (status.st_dev, status.st_ino) in visited:
                     continue
                 visited.add((status.st_dev, status.st_ino))
-                if os.path.lexists(self.root + folder + _INDEX_MARK):
+                if os.path.lexists(self.root + folder + INDEX_MARK.encode()):
                     continue
                 if folder and os.path.ismount(self.root + folder[:-1]):
                     self.mounts.append(folder[:-1])

@@ -47,3 +47,11 @@ def suffix(location: bytes) -> str:
 def below(folder: bytes) -> tuple[bytes, bytes]:
     """The range of byte strings that start with `folder`. The empty folder is a whole root."""
     return folder, folder + b"\xff" * 1025  # longer than any file name or object key
+
+
+def enclosing_folders(location: bytes) -> Iterator[bytes]:
+    """`location` as a folder, then each folder above it."""
+    end = len(location)
+    while end >= 0:
+        yield location[:end] + b"/"
+        end = location.rfind(b"/", 0, end)

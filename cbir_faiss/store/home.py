@@ -7,11 +7,12 @@ import platformdirs
 
 from cbir_faiss.durable import generation_files
 from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.sources.listing import INDEX_MARK
 
 SUFFIX = ".cbir"
 CATALOG = "catalog.sqlite"
 THUMBNAILS = "thumbnails.sqlite"
-LOCK = "cbir.lock"
+LOCK = INDEX_MARK
 VECTOR_FILE = generation_files("[a-z0-9][a-z0-9_-]*", "f32|ids|faiss")
 
 

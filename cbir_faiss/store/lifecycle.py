@@ -10,8 +10,9 @@ from cbir_faiss.durable import UNFINISHED
 from cbir_faiss.errors import IndexNotFoundError, InvalidInputError, StorageError
 from cbir_faiss.methods import Method
 from cbir_faiss.methods.describing import by_name
-from cbir_faiss.store import catalog, database
+from cbir_faiss.store import database
 from cbir_faiss.store.home import CATALOG, LOCK, THUMBNAILS, VECTOR_FILE, list_indexes
+from cbir_faiss.store.migrations import CATALOG_SCRIPTS
 from cbir_faiss.store.stored_method import StoredMethod
 from cbir_faiss.store.writer import locked
 
@@ -34,13 +35,13 @@ def require_index(directory: Path) -> None:
 def create(directory: Path, methods: Sequence[Method]) -> None:
     if not methods:
         raise InvalidInputError("An index needs at least one method. Name one, or leave `methods` out.")
-    rows = [dataclasses.astuple(StoredMethod.empty(method)) for method in by_name(methods).values()]
+    rows = [("methods", dataclasses.asdict(StoredMethod.empty(method))) for method in by_name(methods).values()]
     with database.storage_errors(directory):
         directory.mkdir(parents=True, exist_ok=True)
         _require_empty(directory)
     with locked(directory):
         _require_empty(directory)
-        database.create(directory / CATALOG, catalog.SCHEMA, {"methods": rows})
+        database.create(directory / CATALOG, CATALOG_SCRIPTS, rows)
 
 
 def _require_empty(directory: Path) -> None:
@@ -57,8 +58,10 @@ def drop(directory: Path) -> list[str]:
     """Delete the index's own files. Returns the names of any others, which keep the directory alive."""
     require_index(directory)
     with locked(directory):
-        with contextlib.suppress(sqlite3.DatabaseError):  # a damaged index can be dropped, a newer one not
-            database.connect_reader(directory / CATALOG).close()
+        # A damaged index can be dropped, a newer one not.
+        pool = database.Pool(directory / CATALOG, CATALOG_SCRIPTS)
+        with contextlib.suppress(sqlite3.DatabaseError), contextlib.closing(pool), pool.transaction():
+            pass
         own = [path for path in directory.iterdir() if VECTOR_FILE.fullmatch(path.name)]
         # The catalog goes last, so that an interrupted drop can be repeated.
         for path in [*own, *database.files_of(directory / THUMBNAILS), *database.files_of(directory / CATALOG)]:

@@ -4,52 +4,32 @@ import contextlib
 import logging
 import sqlite3
 import threading
+from collections import OrderedDict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 
-from cbir_faiss.errors import InvalidInputError, StorageError, UnknownMethodError
-from cbir_faiss.index import EXACT_BELOW, MetricIndex, Shortlist, cache
+from cbir_faiss.errors import InvalidInputError, StorageError
+from cbir_faiss.index import MetricView, Rows, Selection, Shortlist, staleness
 from cbir_faiss.methods.registry import DEFAULT_METHOD
-from cbir_faiss.store import database, thumbnails
-from cbir_faiss.store.catalog import Catalog, Photo
+from cbir_faiss.store import database
+from cbir_faiss.store.catalog import Catalog
+from cbir_faiss.store.conditions import EVERYTHING, Condition
+from cbir_faiss.store.filters import Filter
 from cbir_faiss.store.home import CATALOG, THUMBNAILS
-from cbir_faiss.store.stored_method import StoredMethod
+from cbir_faiss.store.migrations import CATALOG_SCRIPTS, THUMBNAIL_SCRIPTS
+from cbir_faiss.store.records import Photo
+from cbir_faiss.store.stored_method import StoredMethod, require_method
+from cbir_faiss.store.thumbnails import Thumbnails
 
 _log = logging.getLogger(__name__)
+_KEPT_SELECTIONS = 32
 
 
-class _Pool:
-    """Read-only connections to one file, each used by one thread at a time."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._idle: list[sqlite3.Connection] = []
-
-    @contextlib.contextmanager
-    def borrow(self) -> Iterator[sqlite3.Connection]:
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = database.connect_reader(self._path)
-        try:
-            yield connection
-        finally:
-            connection.rollback()
-            if isinstance(connection, database.FrozenConnection):
-                connection.close()
-            else:
-                self._idle.append(connection)
-
-    def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
-
-
-class _SearchOnly(MetricIndex):
-    """All of a reader's searches share it, so a change would corrupt their results."""
+class _SearchOnly(MetricView):
+    """Says why it cannot change: all of a reader's searches share it."""
 
     def _refuse(self, *arguments: object, **options: object) -> NoReturn:
         raise InvalidInputError(
@@ -60,30 +40,35 @@ class _SearchOnly(MetricIndex):
     add = remove = build = _refuse
 
 
-class _Mapped:
-    """One committed state of a method's files. Once mapped, they outlive a compaction that deletes them."""
+class _Commit:
+    """What all snapshots of one commit share: its mapped files, and what was worked out from them."""
 
-    def __init__(self, directory: Path, stored: StoredMethod) -> None:
-        self.stored = stored
-        self.cache_file = stored.file(directory, "faiss")
-        self.damage: StorageError | None = None
-        self.index: MetricIndex | None = None
-        self.cache_identity: object = None
-        try:
-            self.descriptors, self.ids = stored.descriptors(directory), stored.ids(directory)
-        except StorageError as error:
-            self.damage = error
+    def __init__(self, directory: Path, catalog: Catalog) -> None:
+        self.mark, self.methods = catalog.commit_mark(), catalog.methods()
+        self.mapped: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self.damage: dict[str, str] = {}
+        for name, stored in self.methods.items():
+            try:
+                self.mapped[name] = stored.mapped(directory)
+            except StorageError as error:
+                self.damage[name] = str(error)
+        self.rows: dict[str, Rows] = {}
+        self.selections: OrderedDict[tuple[str, Condition], Selection] = OrderedDict()
+        self.without_details: int | None = None
+
+    def is_shown_by(self, catalog: Catalog) -> bool:
+        # Format 1 marks no commit.
+        return self.mark == catalog.commit_mark() and (self.mark != 0 or self.methods == catalog.methods())
 
 
 class Snapshot:
     """The index as one commit left it."""
 
-    def __init__(self, reader: "Reader", catalog: Catalog, mapped: dict[str, _Mapped]) -> None:
+    def __init__(self, reader: "Reader", catalog: Catalog, commit: _Commit) -> None:
         self.directory = reader.directory
         self.catalog = catalog
-        self.methods = {name: files.stored for name, files in mapped.items()}
-        self._reader = reader
-        self._mapped = mapped
+        self.methods = commit.methods
+        self._reader, self._commit = reader, commit
 
     @property
     def default_method(self) -> str:
@@ -95,92 +80,123 @@ class Snapshot:
         return [name for name, stored in self.methods.items() if stored.is_installed]
 
     def stored(self, name: str) -> StoredMethod:
-        if name not in self.methods:
-            raise UnknownMethodError(
-                f"The index holds no method '{name}'. Choose one of {', '.join(self.methods)}, "
-                "or add one that `cbir methods` lists with `cbir index --method NAME`."
-            )
-        return self.methods[name]
+        return require_method(self.methods, name)
 
-    def rows(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """A method's descriptors and their image ids, dead rows included."""
-        files = self._mapped[self.stored(name).name]
-        if files.damage:
-            raise StorageError(str(files.damage))
-        return files.descriptors, files.ids
-
-    def vectors(self, name: str) -> MetricIndex:
-        """A method's searchable rows, opened when first used."""
-        descriptors, ids = self.rows(name)
-        files, stored = self._mapped[name], self.methods[name]
-        identity = _identity(files.cache_file)
+    def rows(self, name: str) -> Rows:
+        commit, stored = self._commit, self.stored(name)
+        if name in commit.damage:
+            raise StorageError(commit.damage[name])
         with self._reader.opening:
-            if files.index is None or files.cache_identity != identity:
-                shortlist = self._reader.shortlist(stored, identity)
-                removed = stored.dead_rows(self.catalog)
-                files.index = _SearchOnly.over(stored.method.metric, descriptors, ids, removed, shortlist)
-                files.cache_identity = identity
-                if lacking := self.catalog.image_count() - stored.images:
+            if name not in commit.rows:
+                commit.rows[name] = Rows(*commit.mapped[name], self.catalog.dead_rows(name))
+                if lacking := self.catalog.count() - stored.images:
                     _log.warning("%d images lack '%s' and are not searched. Run `cbir index`.", lacking, name)
-            return files.index
+            return commit.rows[name]
+
+    def vectors(self, name: str, *, exact: bool = False) -> MetricView:
+        """A method's searchable rows. With `exact`, its FAISS index is not loaded."""
+        rows, stored = self.rows(name), self.methods[name]
+        shortlist = None if exact else self._reader.shortlist(stored)
+        return _SearchOnly(stored.method.metric, rows, shortlist, stored.factory, stored.recall)
+
+    def condition(self, wanted: Filter) -> Condition:
+        if wanted.needs_details and self._commit.without_details is None:
+            self._commit.without_details = lacking = self.catalog.count_without_details()
+            if lacking:
+                _log.warning(
+                    "The dates and cameras of %d images have not been read yet, so they do not pass. Run `cbir index`.",
+                    lacking,
+                )
+        return wanted.condition(self.catalog.roots)
+
+    def selection(self, name: str, within: Condition) -> Selection | None:
+        """The rows of a method that pass a filter, kept for later searches of this commit. None means all."""
+        if within is EVERYTHING:
+            return None
+        kept, key = self._commit.selections, (name, within)
+        found = kept.get(key) or self.rows(name).select(self.catalog.ids(within))
+        with self._reader.opening:
+            kept[key] = found
+            kept.move_to_end(key)
+            if len(kept) > _KEPT_SELECTIONS:
+                kept.popitem(last=False)
+        return found
 
     def thumbnail(self, photo: Photo) -> bytes | None:
         return self._reader.thumbnail(photo)
+
+    def count_without_thumbnails(self) -> int | None:
+        """None where their file is damaged. It reads the whole file."""
+        try:
+            with self._reader.thumbnails() as stored:
+                if stored is None:
+                    return self.catalog.count()
+                return len(stored.lacking(self.catalog)) if stored.is_whole() else None
+        except sqlite3.OperationalError:
+            raise  # the disk's fault, not the file's
+        except sqlite3.DatabaseError:
+            return None
 
 
 class Reader:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self.opening = threading.Lock()
-        self._catalogs, self._thumbnails = _Pool(directory / CATALOG), _Pool(directory / THUMBNAILS)
-        self._latest: tuple[object, dict[str, _Mapped]] = (None, {})
+        self._catalogs = database.Pool(directory / CATALOG, CATALOG_SCRIPTS)
+        self._thumbnails = database.Pool(directory / THUMBNAILS, THUMBNAIL_SCRIPTS)
+        self._latest: _Commit | None = None
         self._shortlists: dict[str, tuple[object, Shortlist | None]] = {}
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
-        with database.storage_errors(self.directory), self._catalogs.borrow() as connection:
-            catalog, previous = Catalog(connection), None
+        previous = None
+        with database.storage_errors(self.directory):
             while True:
-                connection.execute("BEGIN")
-                state = connection.execute("SELECT * FROM methods ORDER BY rowid").fetchall()
-                known, mapped = self._latest
-                if state == known:
-                    break
-                mapped = {row[0]: _Mapped(self.directory, StoredMethod(*row)) for row in state}
-                if not any(files.damage for files in mapped.values()):
-                    self._latest = state, mapped
-                    break
-                if state == previous:
-                    break
-                # A compaction may have replaced the files since this transaction began.
-                previous = state
-                connection.rollback()
-            yield Snapshot(self, catalog, mapped)
+                with self._catalogs.transaction() as connection:
+                    catalog, commit = Catalog(connection), self._latest
+                    if commit is None or not commit.is_shown_by(catalog):
+                        commit = _Commit(self.directory, catalog)
+                    if not commit.damage:
+                        self._latest = commit
+                    # Files that are missing may have been compacted away since this transaction began.
+                    if not commit.damage or commit.methods == previous:
+                        yield Snapshot(self, catalog, commit)
+                        return
+                    previous = commit.methods
 
-    def shortlist(self, stored: StoredMethod, identity: object) -> Shortlist | None:
+    def shortlist(self, stored: StoredMethod) -> Shortlist | None:
         """The method's FAISS index, read again only when its file has been replaced."""
-        key = (stored.generation, identity, stored.images >= EXACT_BELOW)
-        if self._shortlists.get(stored.name, (None,))[0] != key:
-            shortlist = cache.read(stored.file(self.directory, "faiss"), stored.generation, stored.method.metric)
-            if shortlist is None and stored.images >= EXACT_BELOW:
-                _log.warning(
-                    "'%s' has no usable FAISS index, so every image is compared: exact, but slower. "
-                    "`cbir index` builds it.",
-                    stored.name,
-                )
-            self._shortlists[stored.name] = key, shortlist
-        return self._shortlists[stored.name][1]
+        is_small = staleness.is_small(stored.images)
+        key = (stored.generation, _identity(stored.file(self.directory, "faiss")), is_small)
+        with self.opening:
+            if self._shortlists.get(stored.name, (None,))[0] != key:
+                shortlist = stored.read_shortlist(self.directory)
+                if shortlist is None and not is_small:
+                    _log.warning(
+                        "'%s' has no usable FAISS index, so every image is compared: exact, but slower. "
+                        "`cbir index` builds it.",
+                        stored.name,
+                    )
+                self._shortlists[stored.name] = key, shortlist
+            return self._shortlists[stored.name][1]
+
+    @contextlib.contextmanager
+    def thumbnails(self) -> Iterator[Thumbnails | None]:
+        """None where their file is missing."""
+        if not (self.directory / THUMBNAILS).exists():
+            yield None
+            return
+        with self._thumbnails.transaction() as connection:
+            yield Thumbnails(connection)
 
     def thumbnail(self, photo: Photo) -> bytes | None:
-        if not (self.directory / THUMBNAILS).exists():
-            return None
-        with database.storage_errors(self.directory), self._thumbnails.borrow() as connection:
-            return thumbnails.read(connection, photo.hash)
+        with database.storage_errors(self.directory), self.thumbnails() as stored:
+            return stored.get(photo.hash) if stored else None
 
     def close(self) -> None:
         self._catalogs.close()
         self._thumbnails.close()
-        self._latest, self._shortlists = (None, {}), {}
+        self._latest, self._shortlists = None, {}
 
 
 def _identity(path: Path) -> object:

@@ -3,48 +3,37 @@
 import dataclasses
 import functools
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
-from cbir_faiss.durable import new_generation
-from cbir_faiss.errors import CbirError, InvalidInputError, StorageError
+from cbir_faiss.errors import CbirError, InvalidInputError, StorageError, UnknownMethodError
 from cbir_faiss.images.working import VERSION as IMAGE_VERSION
-from cbir_faiss.index import DEFAULT_RECALL
+from cbir_faiss.index import Settings, Shortlist, cache
+from cbir_faiss.index.row_files import RowFiles
+from cbir_faiss.index.staleness import DEFAULT_RECALL
 from cbir_faiss.methods import Method, get_method
-from cbir_faiss.store.catalog import Catalog
-
-DESCRIPTOR, ID = np.dtype("<f4"), np.dtype("<i8")
 
 
-@dataclasses.dataclass(frozen=True)
-class StoredMethod:
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StoredMethod(RowFiles):
     """A row of the catalog's `methods` table."""
 
-    name: str
     parameters: str
     metric: str
-    dim: int
     revision: str
-    image_version: int
-    generation: str
-    row_count: int = 0
+    image_version: int = IMAGE_VERSION
     dead_count: int = 0
-    checksum: int = 0
-    """CRC-32 of the committed descriptors."""
     factory: str | None = None
     recall: float = DEFAULT_RECALL
 
     @classmethod
     def empty(cls, method: Method) -> "StoredMethod":
-        parameters = json.dumps(method.parameters)
-        return cls(
-            method.name, parameters, method.metric.name, method.dim, method.revision, IMAGE_VERSION, new_generation()
-        )
+        parameters, metric = json.dumps(method.parameters), method.metric.name
+        return cls(name=method.name, dim=method.dim, parameters=parameters, metric=metric, revision=method.revision)
 
-    @classmethod
-    def read_all(cls, catalog: Catalog) -> dict[str, "StoredMethod"]:
-        return {row[0]: cls(*row) for row in catalog.execute("SELECT * FROM methods ORDER BY rowid")}
+    @property
+    def remedy(self) -> str:
+        return f"Run `cbir index --redo {self.name}`."
 
     @property
     def images(self) -> int:
@@ -79,25 +68,17 @@ class StoredMethod:
                 f"To replace those descriptors, index with `--redo {self.name}`."
             )
 
-    def file(self, directory: Path, extension: str) -> Path:
-        return directory / f"{self.name}.{self.generation}.{extension}"
+    def read_settings(self, directory: Path) -> Settings | None:
+        return cache.read_settings(self.file(directory, "faiss"), self.generation, self.method.metric)
 
-    def descriptors(self, directory: Path) -> np.ndarray:
-        return self._mapped(self.file(directory, "f32"), DESCRIPTOR, (self.row_count, self.dim))
+    def read_shortlist(self, directory: Path) -> Shortlist | None:
+        return cache.read(self.file(directory, "faiss"), self.generation, self.method.metric)
 
-    def ids(self, directory: Path) -> np.ndarray:
-        return self._mapped(self.file(directory, "ids"), ID, (self.row_count,))
 
-    def dead_rows(self, catalog: Catalog) -> np.ndarray:
-        return catalog.integers("row", "dead_rows WHERE method = ?", (self.name,))
-
-    def live_ids(self, directory: Path, catalog: Catalog) -> np.ndarray:
-        return np.delete(self.ids(directory), self.dead_rows(catalog))
-
-    def _mapped(self, path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
-        if not self.row_count:
-            return np.empty(shape, dtype)
-        try:
-            return np.memmap(path, dtype, "r", shape=shape)
-        except (FileNotFoundError, ValueError) as error:
-            raise StorageError(f"{path} is missing or cut short. Run `cbir index --redo {self.name}`.") from error
+def require_method(methods: Mapping[str, StoredMethod], name: str) -> StoredMethod:
+    if name not in methods:
+        raise UnknownMethodError(
+            f"The index holds no method '{name}'. Choose one of {', '.join(methods)}, "
+            "or add one that `cbir methods` lists with `cbir index --method NAME`."
+        )
+    return methods[name]

@@ -2,26 +2,34 @@
 
 import contextlib
 import dataclasses
-import sqlite3
+import itertools
+import json
 import time
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import filelock
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cbir_faiss import durable
 from cbir_faiss.errors import IndexBusyError, IndexNotFoundError
-from cbir_faiss.store import database, thumbnails
+from cbir_faiss.images.details import VERSION as DETAILS_VERSION
+from cbir_faiss.images.details import Details
+from cbir_faiss.images.formats import reader_version
+from cbir_faiss.images.geometry import Size
+from cbir_faiss.index import Rows, staleness
+from cbir_faiss.index.row_files import RowWriter
+from cbir_faiss.store import database
 from cbir_faiss.store.catalog import Catalog
 from cbir_faiss.store.home import CATALOG, LOCK, THUMBNAILS, VECTOR_FILE
-from cbir_faiss.store.stored_method import DESCRIPTOR, ID, StoredMethod
+from cbir_faiss.store.migrations import CATALOG_SCRIPTS, THUMBNAIL_SCRIPTS
+from cbir_faiss.store.records import File
+from cbir_faiss.store.stored_method import StoredMethod
+from cbir_faiss.store.thumbnails import Thumbnails
 
 COMMIT_SECONDS = 2.0
-_DEAD_SHARE = 0.2
-_COPY_ROWS = 8192
 
 
 @contextlib.contextmanager
@@ -47,83 +55,82 @@ def open_writer(directory: Path) -> Iterator["Writer"]:
     if not (directory / CATALOG).exists():
         raise IndexNotFoundError(f"The index at {directory} has been deleted. Create it again with `cbir index`.")
     with locked(directory), contextlib.ExitStack() as stack:
-        catalog = stack.enter_context(database.writing(directory / CATALOG))
+        catalog = Catalog(stack.enter_context(database.writing(directory / CATALOG, CATALOG_SCRIPTS)))
         if not (directory / THUMBNAILS).exists():
-            database.create(directory / THUMBNAILS, thumbnails.SCHEMA)
-        writer = Writer(directory, Catalog(catalog), stack.enter_context(database.writing(directory / THUMBNAILS)))
-        stack.callback(writer.close_files)
+            database.create(directory / THUMBNAILS, THUMBNAIL_SCRIPTS)
+        thumbnails = Thumbnails(stack.enter_context(database.writing(directory / THUMBNAILS, THUMBNAIL_SCRIPTS)))
+        writer = Writer(directory, catalog, thumbnails, stack.enter_context(contextlib.closing(RowWriter(directory))))
         yield writer
         writer.commit()
         writer.compact()
 
 
 class Writer:
-    def __init__(self, directory: Path, catalog: Catalog, thumbnail_database: sqlite3.Connection) -> None:
-        self.directory = directory
-        self.catalog = catalog
-        self.methods = StoredMethod.read_all(catalog)
+    def __init__(self, directory: Path, catalog: Catalog, thumbnails: Thumbnails, row_writer: RowWriter) -> None:
+        self.directory, self.catalog, self.thumbnails = directory, catalog, thumbnails
+        self.methods = catalog.methods()
+        self._tables, self._row_writer = catalog.tables, row_writer
         self._committed = dict(self.methods)
-        self._thumbnails = thumbnail_database
-        self._files: dict[Path, IO[bytes]] = {}
         self._retired: list[int] = []
         self._released_hashes: set[bytes] = set()
         self._last_commit = time.monotonic()
 
     def put_method(self, stored: StoredMethod) -> None:
         """Add a method, or switch one to a new generation of files that has no dead rows."""
-        self.catalog.execute("DELETE FROM dead_rows WHERE method = ?", (stored.name,))
-        self.methods[stored.name] = stored
+        self._tables.execute("DELETE FROM dead_rows WHERE method = ?", (stored.name,))
+        self.methods[stored.name] = dataclasses.replace(stored, dead_count=0)
+
+    def drop_method(self, name: str) -> None:
+        self.put_method(self.methods[name].emptied())
+        del self.methods[name]
 
     def change_method(self, name: str, **changes: Any) -> None:
         self.methods[name] = dataclasses.replace(self.methods[name], **changes)
 
-    def append(self, name: str, ids: Iterable[int] | np.ndarray, descriptors: np.ndarray) -> None:
-        stored = self.methods[name]
-        rows = np.ascontiguousarray(descriptors, DESCRIPTOR)
-        self._file(stored, "f32", stored.dim * DESCRIPTOR.itemsize).write(rows.data)
-        self._file(stored, "ids", ID.itemsize).write(np.asarray(ids, ID).tobytes())
-        self.change_method(
-            name, row_count=stored.row_count + len(rows), checksum=zlib.crc32(rows.data, stored.checksum)
-        )
+    def rows(self, name: str) -> Rows:
+        """A method's rows. Commit first."""
+        return Rows(*self.methods[name].mapped(self.directory), self.catalog.dead_rows(name))
 
-    def _file(self, stored: StoredMethod, extension: str, row_bytes: int) -> IO[bytes]:
-        path = stored.file(self.directory, extension)
-        if path not in self._files:
-            # Mapping refuses a file that is cut short, which `truncate` would pad with zeros.
-            stored.descriptors(self.directory)
-            stored.ids(self.directory)
-            self._files[path] = path.open("ab")
-            self._files[path].truncate(stored.row_count * row_bytes)  # drop what a killed run left
-            durable.sync_directory(self.directory)
-        return self._files[path]
+    def append(self, name: str, ids: ArrayLike, descriptors: np.ndarray) -> None:
+        self.methods[name] = self._row_writer.append(self.methods[name], ids, descriptors)
 
-    def retire(self, image_id: int) -> None:
+    def put_photo(self, file: File, content_hash: bytes, size: Size, details: Details) -> int:
+        """Record a new or edited file, and return its image's id."""
+        row = file.columns | {"hash": content_hash, "width": size[0], "height": size[1]} | _detail_columns(details)
+        if file.id is None:
+            return self._tables.insert("files", row)
+        self._retire(file.id)
+        self._tables.update("files", file.id, row)
+        return file.id
+
+    def put_details(self, image_id: int, details: Details) -> None:
+        self._tables.update("files", image_id, _detail_columns(details))
+
+    def put_metadata(self, ids: Iterable[int], metadata: Mapping[str, Any]) -> None:
+        """Set these names for each image. None removes a name."""
+        for image_id, (name, value) in itertools.product(ids, metadata.items()):
+            if value is None:
+                self._tables.execute("DELETE FROM metadata WHERE id = ? AND name = ?", (image_id, name))
+            else:
+                self._tables.insert(
+                    "metadata", {"id": image_id, "name": name, "value": json.dumps(value)}, replace=True
+                )
+
+    def put_failure(self, file: File, kind: str, reason: str) -> None:
+        row = file.columns | {"kind": kind, "reason": reason, "reader": reader_version()}
+        self._tables.insert("failures", row, replace=True)
+
+    def _retire(self, image_id: int) -> None:
         """An image's committed descriptors and thumbnail no longer show its file."""
         self._retired.append(image_id)
-        self._released_hashes.add(self.catalog.value("SELECT hash FROM files WHERE id = ?", (image_id,)))
+        self._released_hashes.add(self._tables.value("SELECT hash FROM files WHERE id = ?", (image_id,)))
 
     def delete(self, ids: Iterable[int]) -> int:
         count = 0
         for image_id in map(int, ids):
-            self.retire(image_id)
-            count += self.catalog.execute("DELETE FROM files WHERE id = ?", (image_id,)).rowcount
+            self._retire(image_id)
+            count += self._tables.execute("DELETE FROM files WHERE id = ?", (image_id,)).rowcount
         return count
-
-    def put_thumbnails(self, pairs: Iterable[tuple[bytes, bytes]]) -> None:
-        self._thumbnails.executemany("INSERT OR IGNORE INTO thumbnails VALUES (?, ?)", pairs)
-
-    def reconcile_thumbnails(self) -> np.ndarray:
-        """Delete thumbnails that a killed run left over, and return the images that have none."""
-        count = self._thumbnails.execute("SELECT count(*) FROM thumbnails").fetchone()[0]
-        if count == self.catalog.value("SELECT count(DISTINCT hash) FROM files"):
-            return np.empty(0, np.int64)
-        self._delete_unused_thumbnails(row[0] for row in self._thumbnails.execute("SELECT hash FROM thumbnails"))
-        return np.array(thumbnails.lacking(self._thumbnails, self.catalog), ID)
-
-    def _delete_unused_thumbnails(self, hashes: Iterable[bytes]) -> None:
-        unused = [(key,) for key in hashes if not self.catalog.value("SELECT 1 FROM files WHERE hash = ?", (key,))]
-        self._thumbnails.executemany("DELETE FROM thumbnails WHERE hash = ?", unused)
-        self._thumbnails.commit()
 
     def commit_if_due(self) -> None:
         if time.monotonic() - self._last_commit >= COMMIT_SECONDS:
@@ -131,27 +138,27 @@ class Writer:
 
     def commit(self) -> None:
         self._mark_dead_rows()
-        for file in self._files.values():
-            durable.flush(file)
-        self._thumbnails.commit()
+        self._row_writer.flush()
+        self.thumbnails.commit()
         if self.methods != self._committed:
-            self.catalog.execute("DELETE FROM methods")
-            places = ", ".join("?" * len(dataclasses.fields(StoredMethod)))
-            rows = map(dataclasses.astuple, self.methods.values())
-            self.catalog.database.executemany(f"INSERT INTO methods VALUES ({places})", rows)
-        self.catalog.database.commit()
+            self._tables.execute("DELETE FROM methods")
+            for stored in self.methods.values():
+                self._tables.insert("methods", dataclasses.asdict(stored))
+        if self._tables.connection.in_transaction:
+            self._tables.execute("UPDATE totals SET commit_mark = random()")
+            self._tables.connection.commit()
         self._committed = dict(self.methods)
-        self._delete_unused_thumbnails(self._released_hashes)
+        self.thumbnails.delete_unused(self.catalog, self._released_hashes)
         self._released_hashes.clear()
         self._last_commit = time.monotonic()
 
     def _mark_dead_rows(self) -> None:
         # Only committed rows can be retired: an edited image's new row comes after them.
         for name, stored in self._committed.items() if self._retired else ():
-            if stored.generation == self.methods[name].generation:
-                rows = np.flatnonzero(np.isin(stored.ids(self.directory), self._retired)).tolist()
-                marked = self.catalog.database.executemany(
-                    "INSERT OR IGNORE INTO dead_rows VALUES (?, ?)", ((name, row) for row in rows)
+            if name in self.methods and stored.generation == self.methods[name].generation:
+                rows = np.flatnonzero(np.isin(stored.mapped(self.directory)[1], self._retired)).tolist()
+                marked = self._tables.each(
+                    "INSERT OR IGNORE INTO dead_rows (method, row) VALUES (?, ?)", ((name, row) for row in rows)
                 )
                 self.change_method(name, dead_count=stored.dead_count + marked.rowcount)
         self._retired.clear()
@@ -159,27 +166,20 @@ class Writer:
     def compact(self) -> None:
         """Copy the live rows of methods with many dead ones to new files, and delete unused files."""
         for name, old in list(self.methods.items()):
-            if old.dead_count > _DEAD_SHARE * old.row_count:
-                live = np.delete(np.arange(old.row_count), old.dead_rows(self.catalog))
-                descriptors, ids = old.descriptors(self.directory), old.ids(self.directory)
-                if zlib.crc32(descriptors.data) != old.checksum:
-                    continue  # a copy would give the damage a fresh checksum, and hide it from `verify`
-                self.put_method(
-                    dataclasses.replace(old, generation=durable.new_generation(), row_count=0, dead_count=0, checksum=0)
-                )
-                for start in range(0, len(live), _COPY_ROWS):
-                    rows = live[start : start + _COPY_ROWS]
-                    self.append(name, ids[rows], descriptors[rows])
+            # A copy of damaged rows would get a fresh checksum, and hide the damage from `verify`.
+            if staleness.is_sparse(old.row_count, old.images) and old.has_checksums_of(*old.mapped(self.directory)):
+                rows = self.rows(name)
+                self.put_method(self._row_writer.copy(old, rows, rows.everything.numbers))
                 self.commit()
                 self._delete_unused_files()
         self._delete_unused_files()
 
     def _delete_unused_files(self) -> None:
-        self.close_files()
+        self._row_writer.close()
         generations = {stored.generation for stored in self.methods.values()}
         durable.delete_other_generations(self.directory, VECTOR_FILE, generations)
 
-    def close_files(self) -> None:
-        while self._files:
-            with contextlib.suppress(OSError):  # on a full disk; nothing that is committed is buffered
-                self._files.popitem()[1].close()
+
+def _detail_columns(details: Details) -> dict[str, Any]:
+    taken = details.taken and details.taken.isoformat()
+    return details._asdict() | {"taken": taken, "details_version": DETAILS_VERSION}

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from datetime import datetime, timedelta
 
 import faiss
 import numpy as np
@@ -13,10 +14,24 @@ from common import CACHE, CBIR, photos, seconds, side_by_side
 from corpus import SIZE, corpus
 
 import cbir_faiss as cbir
+from cbir_faiss.images.details import Details
 from cbir_faiss.methods.registry import DEFAULT_METHOD, PALETTE_METHOD
+from cbir_faiss.store.records import File
 from cbir_faiss.store.writer import open_writer
 
-DIRECTORY = CACHE / "million.cbir"
+DIRECTORY = CACHE / "million-2.cbir"
+FILTERS = [
+    {},
+    *({"under": folder} for folder in ("/offline/1/7", "/offline/0")),
+    *(
+        {"taken": dates}
+        for dates in ("2019-06", "2019-01..2019-03", "2019-01..2019-06", "2019", "2017..2019", "..2022")
+    ),
+    {"camera": "no. 02"},
+    {"shape": "portrait"},
+    {"where": {"shop": "b"}},
+    {"taken": "2010..", "shape": "landscape", "min_megapixels": 2},
+]
 PALETTES = (["teal"], ["#d2691e:60", "teal:40"], ["navy:20", "gold:10"], ["black", "white", "red", "skyblue", "olive"])
 
 
@@ -27,11 +42,15 @@ def prepare() -> None:
     matrices = {name: corpus(name) for name in (DEFAULT_METHOD, PALETTE_METHOD)}
     index = cbir.ImageIndex.create(DIRECTORY, matrices)
     with open_writer(DIRECTORY) as writer:
-        writer.catalog.execute("INSERT INTO roots VALUES (1, ?)", (b"/offline/",))
-        rows = (
-            (f"{number // 1000 % 2}/{number // 1000}/{number}.jpg".encode(), os.urandom(16)) for number in range(SIZE)
-        )
-        writer.catalog.database.executemany("INSERT INTO files VALUES (NULL, 1, ?, 1, '', ?, 1, 1)", rows)
+        root, random = writer.catalog.roots.make(b"/offline"), np.random.default_rng(0)
+        seconds_in, cameras = random.integers(0, 20 * 365 * 86_400, SIZE), random.zipf(2, SIZE).clip(max=40)
+        for number in range(SIZE):
+            file = File(b"", root, f"{number // 1000 % 2}/{number // 1000}/{number}.jpg".encode(), 1, "", None, None)
+            details = Details(
+                datetime(2005, 1, 1) + timedelta(seconds=int(seconds_in[number])), f"No. {cameras[number]:02}"
+            )
+            writer.put_photo(file, os.urandom(16), (4000, 3000)[:: -1 if number % 4 == 0 else 1], details)
+        writer.put_metadata(range(1, SIZE, 14), {"shop": "b"})
         for name, matrix in matrices.items():
             writer.append(name, np.arange(1, SIZE + 1), matrix)
     print(f"FAISS for both methods: {seconds(index.rebuild):.1f} s")
@@ -68,13 +87,27 @@ def library(paths: list[str]) -> None:
         runs = {" ".join(colors): lambda colors=colors: index.search(colors=colors) for colors in PALETTES}
         runs["two methods fused"] = lambda: index.search(paths[0], index.methods)
         runs["three examples and one unlike"] = lambda: index.search(paths[:3], unlike=paths[3])
-        runs["under a folder of 1,000"] = lambda: index.search(paths[0], under="/offline/1/7")
-        runs["under a folder of half"] = lambda: index.search(paths[0], under="/offline/0")
-        runs["under a folder of all"] = lambda: index.search(paths[0], under="/offline")
         runs["exact"] = lambda: index.search(paths[0], exact=True)
         runs["threshold"] = lambda: index.search(paths[0], threshold=0.25)
         for name, taken in side_by_side(runs, 3).items():
             print(f"{name}: {1000 * taken:.1f} ms", flush=True)
+
+
+def filtered(paths: list[str]) -> None:
+    with cbir.ImageIndex.open(DIRECTORY) as index:
+        index.search(paths[0])
+        first = [seconds(lambda one=one: index.search(paths[0], **one)) for one in FILTERS]
+        runs = {str(one): lambda one=one: [index.search(path, **one) for path in paths] for one in FILTERS}
+        timings = side_by_side(runs, 3)
+        for one, once in zip(FILTERS, first, strict=True):
+            tenths = [index.search(path, exact=True, **one)[-1].distance for path in paths]
+            found = runs[str(one)]()
+            recall = np.mean([hit.distance <= tenth for hits, tenth in zip(found, tenths, strict=True) for hit in hits])
+            print(
+                f"{one}: {index.count(**one):,} photos, {1000 * timings[str(one)] / len(paths):.2f} ms "
+                f"({timings[str(one)] / timings['{}']:.2f}×), recall {recall:.3f}, the first {1000 * once:.0f} ms",
+                flush=True,
+            )
 
 
 def processes(query: str) -> None:
@@ -83,6 +116,7 @@ def processes(query: str) -> None:
         "cbir --help": [*CBIR, "--help"],
         "cbir info": [*CBIR, "info", "-i", DIRECTORY],
         "cbir search, a million": [*CBIR, "search", query, "-i", DIRECTORY],
+        "cbir search --taken, a million": [*CBIR, "search", query, "--taken", "2010..", "-i", DIRECTORY],
         "cbir search --color, a million": [*CBIR, "search", "--color", "teal", "-i", DIRECTORY],
     }
     commands |= {
@@ -101,6 +135,7 @@ if __name__ == "__main__":
     prepare()
     wang = photos("wang1000")[::5]
     library(wang)
+    filtered(wang)
     processes(wang[0])
     faiss.omp_set_num_threads(1)
     print(f"cold page cache: {1000 * cold_searches([cbir.describe(path) for path in wang[::10]]):.1f} ms")

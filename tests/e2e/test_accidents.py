@@ -25,11 +25,11 @@ from cbir_faiss.store.writer import open_writer
 EAGER = """
 import sys
 from cbir_faiss import cli, describe_all, index
-from cbir_faiss.store import shortlists, writer
-from cbir_faiss.index import metric_index, building
+from cbir_faiss.store import writer
+from cbir_faiss.index import building, staleness
 import numpy
 writer.COMMIT_SECONDS = 0.01
-shortlists.EXACT_BELOW = metric_index.EXACT_BELOW = 200
+staleness.EXACT_BELOW = 200
 describe_all(numpy.zeros((8, 8, 3), "uint8"), ["sch", "row-col-mean"])
 print(flush=True)
 cli.main()

@@ -288,8 +288,8 @@ class TestSaving:
         next(tmp_path.glob("descriptors*")).write_bytes(b"")
         with pytest.raises(cbir.StorageError, match="damaged"):
             cbir.MetricIndex.load(tmp_path)
-        (tmp_path / "metric-index.json").write_text(json.dumps({"format": 2}))
-        with pytest.raises(cbir.StorageError, match="format version 2"):
+        (tmp_path / "metric-index.json").write_text(json.dumps({"format": 3}))
+        with pytest.raises(cbir.StorageError, match="format version 3"):
             cbir.MetricIndex.load(tmp_path)
 
 

@@ -29,3 +29,11 @@ def write_photos(folder, seeds, size=(48, 32), suffix="png"):
 def difference(a, b):
     assert np.shape(a) == np.shape(b)
     return np.abs(np.asarray(a, float) - np.asarray(b, float)).mean()
+
+
+def shot(taken=None, make=None, model=None, fraction=None):
+    """EXIF as a camera writes it."""
+    exif = Image.Exif()
+    exif.update({tag: value for tag, value in {271: make, 272: model}.items() if value is not None})
+    exif[0x8769] = {tag: value for tag, value in {36867: taken, 37521: fraction}.items() if value is not None}
+    return exif

@@ -24,7 +24,6 @@ def pairs(sketches: np.ndarray, drawn: np.ndarray) -> np.ndarray:
             [fingerprint(sketches[drawn[start : start + _BLOCK]]) for start in range(0, len(drawn), _BLOCK)]
         )
         index = MetricIndex.over(Euclidean(), rows, recall=0.9)  # a copy is far nearer than a typical neighbour
-        index.build()
         nearest = index.search(rows, _NEIGHBORS + 1)[1]
         found.append(np.column_stack([np.arange(len(rows)).repeat(nearest.shape[1]), nearest.ravel()]))
     first, second = np.sort(np.concatenate(found), axis=1).T

@@ -17,17 +17,18 @@ from cbir_faiss.errors import StorageError
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.kernels import read_only
 from cbir_faiss.progress import Progress
-from cbir_faiss.store.catalog import Photo
+from cbir_faiss.store.conditions import Condition
 from cbir_faiss.store.reader import Snapshot
+from cbir_faiss.store.records import Photo
 
 _STEP = 8192
 _LEAST_CORRELATION = 0.94
 _TURNS_TRIED = 3
 
 
-def find_copies(snapshot: Snapshot, progress: Progress) -> list[list[Photo]]:
+def find_copies(snapshot: Snapshot, within: Condition, progress: Progress) -> list[list[Photo]]:
     by_content: dict[bytes, list[Photo]] = defaultdict(list)
-    for photo in snapshot.catalog.photos_by_id():
+    for photo in snapshot.catalog.photos_by_id(within):
         by_content[photo.hash].append(photo)
     # In order of content, so that neither names nor the order of indexing can change the groups.
     identical = [by_content[content] for content in sorted(by_content)]

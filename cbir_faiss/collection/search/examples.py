@@ -8,8 +8,8 @@ import numpy as np
 from cbir_faiss.collection.originals import is_changed, picture_of
 from cbir_faiss.images import Crop, ImageSource
 from cbir_faiss.methods import ImageContext
-from cbir_faiss.store.catalog import Photo
 from cbir_faiss.store.reader import Snapshot
+from cbir_faiss.store.records import Photo
 
 Example = ImageSource | Photo
 Examples = Example | Sequence[Example]
@@ -31,7 +31,7 @@ class Described:
 
     def descriptor(self, name: str) -> np.ndarray:
         if self.photo and self._as_indexed and self._crop is None:
-            index = self._snapshot.vectors(name)
+            index = self._snapshot.vectors(name, exact=True)
             if index.contains([self.photo.id])[0]:
                 return index.descriptors([self.photo.id])[0]
         method = self._snapshot.stored(name).describer()

@@ -3,12 +3,12 @@
 import dataclasses
 from collections.abc import Iterable
 
-from cbir_faiss.ranking import scoring
-from cbir_faiss.store.catalog import Photo
+from cbir_faiss.ranking.scored import Scored
 from cbir_faiss.store.reader import Snapshot
+from cbir_faiss.store.records import Photo
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Hit(Photo):
     """A photo that a search found. It can be the example of another search."""
 
@@ -29,7 +29,7 @@ class Hits(list[Hit]):
         """How many photos passed the threshold, before `k` cut the list short."""
 
 
-def hits_of(snapshot: Snapshot, names: list[str], scored: scoring.Scored, k: int | None) -> list[Hit]:
+def hits_of(snapshot: Snapshot, names: list[str], scored: Scored, k: int | None) -> list[Hit]:
     scored = scored.best(k)
     ids = scored.ids.tolist()
     photos = snapshot.catalog.photos(ids)

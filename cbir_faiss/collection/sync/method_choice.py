@@ -3,18 +3,23 @@
 import dataclasses
 from collections.abc import Iterable
 
+from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.methods import Method, get_method
 from cbir_faiss.methods.describing import Methods, by_name, listed
-from cbir_faiss.store.stored_method import StoredMethod
+from cbir_faiss.store.stored_method import StoredMethod, require_method
 from cbir_faiss.store.writer import Writer
 
 
-def choose_methods(writer: Writer, methods: Methods, redo: str | Iterable[str]) -> None:
-    """Add the `methods` that the index lacks, and empty those in `redo`."""
-    redone = {redo} if isinstance(redo, str) else set(redo)
+def choose_methods(writer: Writer, methods: Methods, redo: str | Iterable[str], drop: str | Iterable[str]) -> None:
+    """Add the `methods` that the index lacks, empty those in `redo`, and remove those in `drop`."""
+    redone, dropped = ({names} if isinstance(names, str) else set(names) for names in (redo, drop))
+    for name in sorted(dropped):
+        writer.drop_method(require_method(writer.methods, name).name)
     chosen = listed(methods)
     configured = by_name(choice for choice in chosen if isinstance(choice, Method))
     for name in dict.fromkeys([*(one.name if isinstance(one, Method) else one for one in chosen), *sorted(redone)]):
+        if name in dropped:
+            raise InvalidInputError(f"'{name}' is to be both built and dropped. Choose one of the two.")
         choice = configured.get(name, name)
         old = writer.methods.get(name)
         if old is None:
@@ -24,3 +29,5 @@ def choose_methods(writer: Writer, methods: Methods, redo: str | Iterable[str]) 
             writer.put_method(dataclasses.replace(new, factory=old.factory, recall=old.recall))
         elif isinstance(choice, Method):
             old.require_same(choice)
+    if not writer.methods:
+        raise InvalidInputError("An index needs at least one method. Add another first, or drop the whole index.")

@@ -2,7 +2,8 @@
 
 import dataclasses
 
-from cbir_faiss.store.catalog import Failure
+from cbir_faiss.sources.locations import shown
+from cbir_faiss.store.records import Failure, File
 
 
 @dataclasses.dataclass
@@ -20,7 +21,7 @@ class SyncReport:
     skipped: int = 0
     """Pictures in formats that this install does not read."""
     completed: int = 0
-    """Unchanged or moved images that were given a method or a thumbnail that they lacked."""
+    """Unchanged or moved images that were given a method, a thumbnail or a date and camera that they lacked."""
     offline: list[str] = dataclasses.field(default_factory=list)
     """Folders that could not be listed. Their photos stay in the index."""
     failures: list[Failure] = dataclasses.field(default_factory=list)
@@ -39,8 +40,8 @@ class SyncReport:
         counts["postponed"] = len(self.postponed)
         return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "No pictures found"
 
-    def postpone(self, path: str, reason: str) -> None:
-        self.postponed.append(Failure(path, "postponed", reason))
+    def postpone(self, file: File, reason: str) -> None:
+        self.postponed.append(Failure(shown(file.location), "postponed", reason))
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

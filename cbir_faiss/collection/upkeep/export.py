@@ -19,7 +19,7 @@ _ROWS = 8192
 
 def export(snapshot: Snapshot, directory: Path, names: Sequence[str]) -> dict[str, Any]:
     """Returns the manifest."""
-    indexes = {name: snapshot.vectors(name) for name in names}
+    indexes = {name: snapshot.vectors(name, exact=True) for name in names}
     require_unused(directory)
     manifest: dict[str, Any] = {"cbir_faiss": metadata.version("cbir-faiss"), "images": "images.csv", "methods": {}}
     for name, index in indexes.items():

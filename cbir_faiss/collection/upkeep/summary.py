@@ -5,29 +5,27 @@ import json
 from typing import Any
 
 from cbir_faiss.errors import CbirError
-from cbir_faiss.index import cache
 from cbir_faiss.sources.locations import shown
-from cbir_faiss.store.catalog import FAILED_KINDS, SKIPPED_KINDS
-from cbir_faiss.store.database import FORMAT_VERSION
 from cbir_faiss.store.reader import Snapshot
+from cbir_faiss.store.records import FAILED_KINDS, SKIPPED_KINDS
 
 
 def summary(snapshot: Snapshot) -> dict[str, Any]:
     catalog = snapshot.catalog
-    kinds = dict(catalog.execute("SELECT kind, count(*) FROM failures GROUP BY kind"))
     size = 0
     for path in snapshot.directory.iterdir():
         with contextlib.suppress(FileNotFoundError):  # a writer may be compacting
             size += path.stat().st_size
     return {
         "path": str(snapshot.directory),
-        "format": FORMAT_VERSION,
-        "images": catalog.image_count(),
-        "failed": sum(kinds.get(kind, 0) for kind in FAILED_KINDS),
-        "skipped": sum(kinds.get(kind, 0) for kind in SKIPPED_KINDS),
+        "format": catalog.format,
+        "images": catalog.count(),
+        "failed": catalog.count_failures(FAILED_KINDS),
+        "skipped": catalog.count_failures(SKIPPED_KINDS),
+        "without_details": catalog.count_without_details(),
         "bytes": size,
-        "roots": [shown(root) for root in catalog.roots().values()],
-        "excluded": [shown(location) for location in catalog.excluded()],
+        "roots": [shown(root) for root in catalog.roots.all().values()],
+        "excluded": [shown(location) for location in catalog.roots.excluded()],
         "methods": list(snapshot.methods),
         "default_method": snapshot.default_method,
         "details": {name: _details(snapshot, name) for name in snapshot.methods},
@@ -37,9 +35,7 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
 def _details(snapshot: Snapshot, name: str) -> dict[str, Any]:
     stored, settings, problem = snapshot.methods[name], None, None
     try:
-        settings = cache.read_settings(
-            stored.file(snapshot.directory, "faiss"), stored.generation, stored.method.metric
-        )
+        settings = stored.read_settings(snapshot.directory)
         stored.describer()
     except CbirError as error:
         problem = str(error)

@@ -4,15 +4,26 @@ A unit of area costs r² / (r² + σ²) at colour distance r, and is used only o
 per wanted area: 0 for a perfect match, near 1 for none. Area that nobody asked for is free.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+from PIL import ImageColor
 
 from cbir_faiss.kernels import kernel
+from cbir_faiss.methods.palette import space
 from cbir_faiss.metrics.signature import COLORS
 
 _TOLERANCE = np.float32(0.16**2)
 _MOST_PRUNED = 4096
 _SURPLUS = np.float32(0.02)
 """A tie-breaker: of two pictures with enough of a colour, the one nearer the wanted share comes first."""
+
+
+def as_array(wishes: Sequence[tuple[str, float]]) -> np.ndarray:
+    """(4, n) shares and coordinates. The largest come first, as they rule out most pictures."""
+    ordered = sorted(wishes, key=lambda wish: (-wish[1], wish[0]))
+    points = space.from_srgb(np.array([ImageColor.getrgb(color) for color, _ in ordered]))
+    return np.ascontiguousarray([[share / 100 for _, share in ordered], *points.T], np.float32)
 
 
 @kernel

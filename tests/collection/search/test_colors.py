@@ -6,7 +6,7 @@ from PIL import Image, ImageColor
 from support.processes import cbir_json
 
 import cbir_faiss as cbir
-from cbir_faiss.methods.palette import matching, space, wishes
+from cbir_faiss.methods.palette import matching, space
 
 
 def stripes(*parts):
@@ -87,7 +87,7 @@ def test_pruning_never_drops_a_best_row(seed, count, k):
     random = np.random.default_rng(seed)
     points = space.from_srgb(random.integers(0, 256, (400 * 16, 3))).reshape(400, 16, 3).transpose(2, 0, 1)
     matrix = np.hstack([random.dirichlet(np.full(16, 0.3), 400), *points]).astype(np.float32)
-    wanted = wishes.as_array([(f"#{random.bytes(3).hex()}", random.uniform(1, 100 / count)) for _ in range(count)])
+    wanted = matching.as_array([(f"#{random.bytes(3).hex()}", random.uniform(1, 100 / count)) for _ in range(count)])
     everything, pruned = (matching.match(wanted, matrix, np.ones(400, bool), depth) for depth in (400, k))
     assert everything.min() >= 0
     assert np.sort(pruned[pruned >= 0])[:k].tolist() == np.sort(everything)[:k].tolist()
@@ -102,7 +102,7 @@ def test_pruning_never_drops_a_best_row(seed, count, k):
         ({"colors": {"red": 0.6, "blue": 0.4}}, "look like fractions"),
         ({"colors": [(255, 0, 0)]}, "Give a CSS name or hex"),
         ({"colors": ["red:100", "blue"]}, "leave none"),
-        ({"colors": ["red"], "expand": True}, "only a count and a folder"),
+        ({"colors": ["red"], "expand": True}, "only a count and filters"),
         ({"colors": ["red"]}, "cbir index --method palette"),
     ],
 )

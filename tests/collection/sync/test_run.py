@@ -12,7 +12,6 @@ from support.pictures import encoded, picture, write_photos
 from support.processes import cbir_json, unprivileged
 
 import cbir_faiss as cbir
-from cbir_faiss.collection.sync import survey
 from cbir_faiss.images import formats
 
 
@@ -64,6 +63,16 @@ def test_adding_a_method_computes_only_that_method(photos, monkeypatch):
         report = photos.refresh(methods=["annular"])
     assert (counts(report), report.warnings) == ({"unchanged": 10, "completed": 10}, [])
     assert photos.methods == ["remsf", "sch", "annular"]
+    assert_like_new(photos)
+
+
+def test_dropping_a_method(photos):
+    assert cbir_json("index", "--drop-method", "sch", "-i", photos.path)["unchanged"] == 10
+    assert photos.methods == ["remsf"] and not list(photos.path.glob("sch.*"))
+    for name, message in {"sch": "holds no method", "remsf": "at least one method"}.items():
+        with pytest.raises(cbir.CbirError, match=message):
+            photos.drop_method(name)
+    assert photos.refresh(methods="sch", drop="remsf").completed == 10
     assert_like_new(photos)
 
 
@@ -121,8 +130,7 @@ class TestFilesThatAreNotIndexed:
 
         pillow_heif.from_pillow(picture(30)).save(album / "phone.HEIC")
         with monkeypatch.context() as patch:
-            for module in (formats, survey):
-                patch.setattr(module, "reads_heic", lambda: False)
+            patch.setattr(formats, "reads_heic", lambda: False)
             report = photos.refresh()
         assert report.skipped == 1 and 'pip install "cbir-faiss[heic]"' in report.failures[0].reason
         assert counts(photos.refresh()) == {"added": 1, "unchanged": 10}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cbir_faiss.index.parallel import map_blocks
-from cbir_faiss.index.rows import Rows
+from cbir_faiss.index.rows import Rows, Selection
 from cbir_faiss.kernels import kernel
 from cbir_faiss.metrics import Metric
 
@@ -31,19 +31,18 @@ class Nearest:
         return self._distances, self._ids
 
 
-def row_blocks(rows: Rows, allowed: np.ndarray) -> Iterator[np.ndarray]:
-    for start in range(0, len(rows), _ROW_BLOCK):
-        yield start + allowed[start : start + _ROW_BLOCK].nonzero()[0]
+def row_blocks(among: Selection) -> Iterator[np.ndarray]:
+    return (among.numbers[start : start + _ROW_BLOCK] for start in range(0, among.count, _ROW_BLOCK))
 
 
 def scan(
-    metric: Metric, rows: Rows, queries: np.ndarray, k: int, allowed: np.ndarray, labels: np.ndarray
+    metric: Metric, rows: Rows, queries: np.ndarray, k: int, among: Selection, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Exact search among the `allowed` rows. Results carry `labels[row]`."""
+    """Exact search among the selected rows. Results carry `labels[row]`."""
     nearest = Nearest(len(queries), k)
 
     def scan_for(part: slice) -> None:
-        for block in row_blocks(rows, allowed):
+        for block in row_blocks(among):
             nearest.offer(part.start, metric.measure(queries[part], rows.matrix, block), block, labels)
 
     map_blocks(scan_for, len(queries), QUERY_BLOCK)
@@ -51,13 +50,13 @@ def scan(
 
 
 def within(
-    metric: Metric, rows: Rows, queries: np.ndarray, radius: float, allowed: np.ndarray
+    metric: Metric, rows: Rows, queries: np.ndarray, radius: float, among: Selection
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Exact range search: limits, distances and ids."""
 
     def scan_for(part: slice) -> list[tuple[np.ndarray, ...]]:
         found: list[tuple[np.ndarray, ...]] = []
-        for block in row_blocks(rows, allowed):
+        for block in row_blocks(among):
             distances = metric.measure(queries[part], rows.matrix, block)
             numbers, places = np.nonzero(distances < radius)
             found.append((part.start + numbers, distances[numbers, places], rows.ids[block[places]]))

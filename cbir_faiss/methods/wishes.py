@@ -4,17 +4,18 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 from PIL import ImageColor
 
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.methods.palette import space
 
 MAX_COLORS = 32
 Colors = str | Sequence[str] | Mapping[str, float | None]
 
 
-def parse(colors: Colors) -> list[tuple[str, float]]:
+Wishes = list[tuple[str, float]]
+
+
+def parse(colors: Colors) -> Wishes:
     """Hex colours with their percentages. Those given without one split what is left of 100."""
     if isinstance(colors, Mapping):
         colors = [color if share is None else f"{color}:{share}" for color, share in colors.items()]
@@ -46,10 +47,3 @@ def _parse_one(text: str) -> tuple[str, float | None]:
     raise InvalidInputError(
         f"Cannot read the colour '{text}'. Give a CSS name or hex, and optionally a percentage: teal, '#d2691e:60'."
     )
-
-
-def as_array(wishes: Sequence[tuple[str, float]]) -> np.ndarray:
-    """(4, n) shares and coordinates. The largest come first, as they rule out most pictures."""
-    ordered = sorted(wishes, key=lambda wish: (-wish[1], wish[0]))
-    points = space.from_srgb(np.array([ImageColor.getrgb(color) for color, _ in ordered]))
-    return np.ascontiguousarray([[share / 100 for _, share in ordered], *points.T], np.float32)

@@ -1,0 +1,164 @@
+"""The questions that can be put to rows and their shortlist."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cbir_faiss.arguments import positive
+from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.index import nearest, saving, searching, staleness
+from cbir_faiss.index.locks import ReadWriteLock
+from cbir_faiss.index.rows import Rows, Selection, checked_ids
+from cbir_faiss.index.shortlist import Shortlist
+from cbir_faiss.index.staleness import DEFAULT_RECALL
+from cbir_faiss.metrics import Metric
+
+MAX_RESULTS = 2**31
+
+Among = ArrayLike | Selection | None
+"""Ids, what `select` made of them, or None for all rows."""
+
+
+class MetricView:
+    """Descriptors searched by their true metric: FAISS gives a shortlist, and the metric re-ranks it.
+
+    Without a shortlist, every row is compared. Any number of threads may search at once.
+    """
+
+    def __init__(
+        self,
+        metric: Metric,
+        rows: Rows,
+        shortlist: Shortlist | None = None,
+        factory: Any = None,
+        recall: float = DEFAULT_RECALL,
+    ) -> None:
+        self.metric = metric
+        self.dim: int = rows.matrix.shape[1]
+        self.recall = recall
+        self.shortlist = shortlist
+        """The FAISS index in use and its calibrated settings, once built."""
+        self._factory = factory
+        self._rows = rows
+        self._lock = ReadWriteLock()
+
+    def __len__(self) -> int:
+        return self._rows.live_count
+
+    def __repr__(self) -> str:
+        kind = self.shortlist.settings.factory if self.shortlist else "no FAISS index"
+        return f"<MetricIndex of {len(self):,} × {self.dim}, {self.metric.name}, {kind}>"
+
+    def _catch_up(self) -> None:
+        """Called before the shortlist is used, for an index whose rows can change."""
+
+    def select(self, ids: ArrayLike) -> Selection:
+        """A filter that any number of searches can take as `ids`, until the index next changes."""
+        self._catch_up()
+        with self._lock:
+            return self._rows.select(checked_ids(ids))
+
+    def _selection(self, ids: Among) -> Selection:
+        if not isinstance(ids, Selection):
+            return self._rows.everything if ids is None else self._rows.select(checked_ids(ids))
+        if ids.within is not self._rows.everything:
+            raise InvalidInputError("That selection is of another index, or this one has changed. Call `select` again.")
+        return ids
+
+    def search(
+        self, queries: ArrayLike, k: int = 10, *, exact: bool = False, ids: Among = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """True distances and ids, each (queries, k), nearest first and ties by id.
+
+        Missing results are id −1 at distance `inf`. `ids` limits the search to those rows.
+        """
+        matrix, k = self.metric.checked(queries, self.dim), positive("k", k)
+        if k * len(matrix) > MAX_RESULTS:
+            raise InvalidInputError(f"{len(matrix)} × {k} results is past the limit of {MAX_RESULTS}. Ask for fewer.")
+        if not exact:
+            self._catch_up()
+        with self._lock:
+            among = self._selection(ids)
+            if exact or self.shortlist is None or k >= among.count:
+                return nearest.scan(self.metric, self._rows, matrix, k, among, self._rows.ids)
+            return searching.search(self.shortlist, self._rows, matrix, k, among)
+
+    def range_search(
+        self, queries: ArrayLike, radius: float, *, ids: Among = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Every row nearer than `radius`, exactly, as FAISS shapes it: limits, distances and ids.
+
+        Query `i`'s results are `limits[i]:limits[i + 1]`, nearest first.
+        """
+        if np.isnan(radius):
+            raise InvalidInputError("The radius is NaN. Give a distance.")
+        matrix = self.metric.checked(queries, self.dim)
+        with self._lock:
+            return nearest.within(self.metric, self._rows, matrix, radius, self._selection(ids))
+
+    def distances(self, queries: ArrayLike, ids: ArrayLike | None = None) -> np.ndarray:
+        """(queries, ids) exact distances to the rows of these ids, by default to all in the order added."""
+        matrix = self.metric.checked(queries, self.dim)
+        with self._lock:
+            rows = self._rows.everything.numbers if ids is None else self._rows_of(ids)
+            return self.metric.measure(matrix, self._rows.matrix, rows)
+
+    def view(self, ids: Among = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For scans of your own: the read-only matrix, each row's id, and which rows are live and among `ids`."""
+        with self._lock:
+            return self._rows.matrix, self._rows.ids, self._selection(ids).mask
+
+    def ids(self, among: Among = None) -> np.ndarray:
+        """All ids, or those of a selection, ascending."""
+        with self._lock:
+            return np.sort(self._rows.ids[self._selection(among).numbers], kind="stable")
+
+    def sample_ids(self, count: int) -> np.ndarray:
+        """All ids while the index is small; otherwise about `count`, evenly spread over its rows."""
+        with self._lock:
+            step = 1 if staleness.is_small(len(self)) else max(1, len(self) // count)
+            return self._rows.ids[::step][self._rows.live[::step]]
+
+    def contains(self, ids: ArrayLike, among: Selection | None = None) -> np.ndarray:
+        with self._lock:
+            found = self._rows.find(checked_ids(ids))
+            present = found >= 0
+            if among is not None:
+                present[present] = self._selection(among).mask[found[present]]
+            return present
+
+    def descriptors(self, ids: ArrayLike) -> np.ndarray:
+        """The stored rows of these ids."""
+        with self._lock:
+            return self._rows.matrix[self._rows_of(ids)]
+
+    def _rows_of(self, ids: ArrayLike) -> np.ndarray:
+        wanted = checked_ids(ids)
+        found = self._rows.find(wanted)
+        if (found < 0).any():
+            raise InvalidInputError(f"Id {wanted[found < 0][0]} is not in the index. Check it with `contains`.")
+        return found
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a directory, building first if that is due. An earlier save there is replaced atomically."""
+        self._catch_up()
+        factory = self._factory if isinstance(self._factory, str) else None
+        fields = {"metric": self.metric.name, "recall": self.recall, "factory": factory}
+        with self._lock:
+            own_index = factory is None and self._factory is not None
+            saving.save(Path(path).expanduser(), self._rows, self.shortlist, {**fields, "own_index": own_index})
+
+    def export(self, path: str | os.PathLike[str], factory: str | None = None) -> dict[str, Any]:
+        """Write an L2 index of `metric.embed` rows, labelled by id, that plain `faiss.read_index` searches.
+
+        Returns its factory string and, for k = 10 and 100, the search parameters that reach `recall`.
+        """
+        from cbir_faiss.index.exporting import export, plain_factory
+
+        with self._lock:
+            width = self.metric.embedded_dim(self.dim)
+            chosen = factory or ("Flat" if staleness.is_small(len(self)) else plain_factory(len(self), width))
+            return export(Path(path).expanduser(), self.metric, self._rows, chosen, self.recall)

@@ -1,0 +1,124 @@
+"""One method's part in a query: how far each image lies from what is wanted."""
+
+import dataclasses
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from cbir_faiss.index import MetricView, Selection
+from cbir_faiss.index.parallel import map_blocks
+from cbir_faiss.kernels import read_only
+from cbir_faiss.ranking.scored import Scored
+
+_SCALE_ROWS = 2048
+_SCAN_ROWS = 2**18
+_TINY = 1e-12
+
+
+@dataclasses.dataclass(kw_only=True)
+class Term(ABC):
+    index: MetricView
+    among: Selection | None = None
+    """The rows that pass the query's filters. They decide what is returned, never how it is scored."""
+    weight: float = 1.0
+
+    @property
+    def count(self) -> int:
+        return len(self.index) if self.among is None else self.among.count
+
+    @property
+    def floor(self) -> float:
+        """The least distance, which is not 0 under every metric."""
+        return 0.0
+
+    @property
+    def scale(self) -> float:
+        """How far a typical image lies. Dividing by it makes methods comparable."""
+        return 1.0
+
+    @abstractmethod
+    def distances(self, ids: np.ndarray) -> np.ndarray:
+        """To these images."""
+
+    @abstractmethod
+    def candidates(self, depth: int, exact: bool) -> np.ndarray:
+        """Ids that should hold the `depth` nearest, padded with −1."""
+
+    def nearest(self, k: int, without: np.ndarray, exact: bool) -> Scored | None:
+        """The best k and their ties, where that is quicker than scoring candidates."""
+        return None
+
+
+@dataclasses.dataclass(kw_only=True)
+class CostTerm(Term):
+    """A wish that no embedding follows, such as part of a palette. Every row is scanned."""
+
+    costs: Callable[[np.ndarray, np.ndarray, int], np.ndarray]
+    """From rows, which of them are allowed, and k: their distances, or −1 for any that cannot be among the best k."""
+
+    def distances(self, ids: np.ndarray) -> np.ndarray:
+        return self.costs(read_only(self.index.descriptors(ids)), read_only(np.ones(len(ids), bool)), max(len(ids), 1))
+
+    def candidates(self, depth: int, exact: bool) -> np.ndarray:
+        return self.nearest(depth, np.empty(0, np.int64), exact).ids
+
+    def nearest(self, k: int, without: np.ndarray, exact: bool) -> Scored:
+        matrix, ids, allowed = self.index.view(self.among)
+        parts = map_blocks(lambda part: self.costs(matrix[part], allowed[part], k + len(without)), len(ids), _SCAN_ROWS)
+        distances = np.concatenate([np.empty(0, np.float32), *parts])
+        found = np.flatnonzero(distances >= 0)
+        found = found[~np.isin(ids[found], without)]
+        return Scored.plain(ids[found], distances[found]).best(k)
+
+
+@dataclasses.dataclass(kw_only=True)
+class ExampleTerm(Term):
+    """Descriptors to be near, and any to be far from."""
+
+    likes: np.ndarray
+    unlikes: np.ndarray | None = None
+
+    @functools.cached_property
+    def floor(self) -> float:
+        return float(self.index.metric.distances(self.likes[0], self.likes[:1])[0])
+
+    @property
+    def is_plain(self) -> bool:
+        return len(self.likes) == 1 and self.unlikes is None
+
+    def distances(self, ids: np.ndarray) -> np.ndarray:
+        """The metric's own distance to one example, or one value on that scale for several."""
+        to_likes = self.index.distances(self.likes, ids)
+        if self.is_plain:
+            return to_likes[0]
+        near = _soft_minimum(to_likes - self.floor)
+        if self.unlikes is not None:
+            far = _soft_minimum(self.index.distances(self.unlikes, ids) - self.floor)
+            near = near * 2 * near / np.maximum(near + far, _TINY)
+        return self.floor + near
+
+    @functools.cached_property
+    def scale(self) -> float:
+        typical = self.index.distances(self.likes, self.index.sample_ids(_SCALE_ROWS))
+        return max(float(typical.mean(dtype=np.float64)) - self.floor, _TINY) if typical.size else 1.0
+
+    def candidates(self, depth: int, exact: bool) -> np.ndarray:
+        return self.index.search(self.likes, depth, exact=exact, ids=self.among)[1]
+
+    def nearest(self, k: int, without: np.ndarray, exact: bool) -> Scored | None:
+        depth = k + len(without) + 1
+        while self.is_plain:
+            (distances,), (ids,) = self.index.search(self.likes, depth, exact=exact, ids=self.among)
+            kept = (ids >= 0) & (ids[:, None] != without).all(axis=1)
+            scores = distances[kept]
+            if ids[-1] < 0 or scores[-1] > scores[k - 1]:
+                return Scored.plain(ids[kept], scores).best(k)
+            depth = min(8 * depth, self.count + 1)  # the tie at the k-th place goes on
+        return None
+
+
+def _soft_minimum(distances: np.ndarray) -> np.ndarray:
+    """The power mean with exponent −2: the nearest example counts most, and agreement still helps."""
+    return np.mean(np.maximum(distances.astype(np.float64), _TINY) ** -2, axis=0) ** -0.5

@@ -1,0 +1,34 @@
+"""A folder or a file, wherever it is."""
+
+import hashlib
+import os
+from typing import IO
+
+import xxhash
+
+from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.images.working import open_regular_file
+from cbir_faiss.sources import remote
+from cbir_faiss.sources.locations import PathLike, folder_location, is_url
+
+
+def require_folder(path: PathLike) -> None:
+    location = folder_location(path)
+    if is_url(location):
+        remote.require_prefix(location)
+    elif not os.path.isdir(location):
+        problem = (
+            "is a file. Name the folder that holds it"
+            if os.path.exists(location[:-1])
+            else "does not exist. Check its spelling"
+        )
+        raise InvalidInputError(f"{os.fspath(path)} {problem}.")
+
+
+def open_original(location: bytes) -> IO[bytes]:
+    return remote.download(location) if is_url(location) else open_regular_file(location)
+
+
+def content_hash(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    return hashlib.file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[call-overload]

@@ -1,0 +1,142 @@
+"""The indexed folders, and the paths removed from them. A file belongs to the innermost root that holds it."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.sources.locations import PathLike, below, enclosing_folders, is_url, shown, spellings
+from cbir_faiss.store.conditions import Condition
+from cbir_faiss.store.tables import Tables
+
+_PATH_TABLES = ("files", "failures")
+
+
+class Span(NamedTuple):
+    """A file or folder within one root."""
+
+    root: int
+    path: bytes = b""
+    """Relative to the root, without a closing `/`. Empty for the whole root."""
+
+    @property
+    def folder(self) -> bytes:
+        return self.path + b"/" if self.path else b""
+
+    @property
+    def condition(self) -> Condition:
+        """The rows at or below this path."""
+        first, last = below(self.folder)
+        return Condition(
+            "root = ? AND path BETWEEN ? AND ? AND (path = ? OR path >= ?)",
+            (self.root, self.path, last, self.path, first),
+        )
+
+
+class Roots:
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+
+    def all(self) -> dict[int, bytes]:
+        """Locations by id, in order."""
+        return dict(self._tables.execute("SELECT id, location FROM roots ORDER BY location"))
+
+    def __len__(self) -> int:
+        return self._tables.value("SELECT count(*) FROM roots")
+
+    def location(self, root: int) -> bytes:
+        return self._tables.value("SELECT location FROM roots WHERE id = ?", (root,))
+
+    def enclosing(self, location: bytes) -> Span | None:
+        """`location` within the innermost root that holds it, or is it."""
+        for folder in enclosing_folders(location):
+            if root := self._tables.value("SELECT id FROM roots WHERE location = ?", (folder,)):
+                return Span(root, location[len(folder) :])
+        return None
+
+    def spans(self, location: bytes) -> list[Span]:
+        """Everything at or below `location`: part of the root around it, then whole roots under it."""
+        inside = "SELECT id FROM roots WHERE location BETWEEN ? AND ? ORDER BY location"
+        spans = [Span(root) for (root,) in self._tables.execute(inside, below(location + b"/"))]
+        around = self.enclosing(location)
+        return [around, *spans] if around and around.path else spans
+
+    def ids_in(self, span: Span) -> np.ndarray:
+        return self._tables.integers(f"SELECT id FROM files WHERE {span.condition.sql}", span.condition.values)
+
+    def has_photos(self, span: Span) -> bool:
+        return bool(self._tables.value(f"SELECT 1 FROM files WHERE {span.condition.sql}", span.condition.values))
+
+    def has_photos_below(self, span: Span) -> bool:
+        """Like `has_photos`, but for a folder only."""
+        inside = "SELECT 1 FROM files WHERE root = ? AND path BETWEEN ? AND ?"
+        return bool(self._tables.value(inside, (span.root, *below(span.folder))))
+
+    def known_spelling(self, path: PathLike) -> bytes | None:
+        """The spelling of a user's path that lies in a root or above one, if any does."""
+        return next((location for location in spellings(path) if self.spans(location)), None)
+
+    def known_location(self, path: PathLike) -> bytes:
+        """A user's path within the index's folders. It must be on the disk, in the index, or both."""
+        location = self.known_spelling(path)
+        if location is None:
+            raise InvalidInputError(f"{os.fspath(path)} is in none of the index's folders. `cbir info` lists them.")
+        spans = self.spans(location)
+        if all(span.path and not self.has_photos(span) for span in spans) and not (
+            is_url(location) or os.path.lexists(location)
+        ):
+            raise InvalidInputError(f"The index has nothing at {shown(location)}. Check the path's spelling.")
+        return location
+
+    def make(self, location: bytes) -> int:
+        """A new root, which takes over what the one around it has there."""
+        around = self.enclosing(location)
+        root = self._tables.insert("roots", {"location": location + b"/"})
+        if around:
+            self.rehome(around, Span(root))
+        return root
+
+    def forget(self, span: Span) -> None:
+        """Drop what is known of a span beside its images, and the root itself if the span is all of it."""
+        self._tables.execute(f"DELETE FROM failures WHERE {span.condition.sql}", span.condition.values)
+        self._tables.execute("DELETE FROM hashed")
+        if not span.path:
+            self._tables.execute("DELETE FROM roots WHERE id = ?", (span.root,))
+
+    def rehome(self, old: Span, new: Span) -> None:
+        for table in _PATH_TABLES:
+            self._tables.execute(
+                f"UPDATE OR REPLACE {table} SET root = ?, path = CAST(? || substr(path, ?) AS BLOB) "
+                f"WHERE {old.condition.sql}",
+                (new.root, new.folder, len(old.folder) + 1, *old.condition.values),
+            )
+
+    def twins(self) -> list[tuple[bytes, int]]:
+        """Each root's location with any other root that has the same first file."""
+        return self._tables.execute(
+            "SELECT location, other.root FROM roots "
+            "CROSS JOIN files ON files.id = (SELECT id FROM files WHERE root = roots.id ORDER BY path LIMIT 1) "
+            "CROSS JOIN files AS other ON (other.hash, other.path) = (files.hash, files.path) "
+            "AND other.root != files.root"
+        ).fetchall()
+
+    def excluded(self) -> list[bytes]:
+        return [location for (location,) in self._tables.execute("SELECT location FROM excluded")]
+
+    def exclude(self, location: bytes) -> None:
+        """Keep `location` out of the root around it, if there is one. That covers earlier exclusions below it."""
+        self._tables.execute("DELETE FROM excluded WHERE location BETWEEN ? AND ?", below(location + b"/"))
+        if self.enclosing(location):
+            self._tables.insert("excluded", {"location": location}, replace=True)
+
+    def readmit(self, location: bytes) -> bool:
+        """Returns whether it was excluded."""
+        return bool(self._tables.execute("DELETE FROM excluded WHERE location = ?", (location,)).rowcount)
+
+    def move_exclusions(self, source: bytes, target: bytes) -> None:
+        self._tables.execute(
+            "UPDATE OR REPLACE excluded SET location = CAST(? || substr(location, ?) AS BLOB) "
+            "WHERE location BETWEEN ? AND ?",
+            (target, len(source) + 1, *below(source + b"/")),
+        )
