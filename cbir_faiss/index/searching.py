@@ -32,7 +32,7 @@ def search(
 
     def is_dearer_than_scanning(factor: float) -> bool:
         cost = shortlist.search_cost(effort(factor).breadth) + effort(factor).length * rerank_cost(queries.shape[1])
-        return not breadth or (thinning * factor > 1.5 and among.count * scan_cost(queries.shape[1]) < 2 * cost)
+        return not breadth or (thinning * factor > 1.5 and among.count * scan_cost(queries.shape[1]) < cost)
 
     def candidates(queries: np.ndarray, factor: float) -> np.ndarray:
         return shortlist.candidates(queries, effort(factor), among if selects else None)
