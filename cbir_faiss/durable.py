@@ -1,6 +1,7 @@
 """Files that a kill or a power cut never leaves half-written, for both kinds of stored index."""
 
 import contextlib
+import functools
 import os
 import re
 import secrets
@@ -18,12 +19,21 @@ def flush(file: IO[bytes]) -> None:
     os.fsync(file.fileno())
 
 
+def file_mode(directory: Path) -> int:
+    """A new file is no more open than its directory, so one `chmod -R` shares an index for good."""
+    return directory.stat().st_mode & 0o666
+
+
+def open_new(path: Path, mode: str) -> IO[bytes]:
+    return open(path, mode, opener=functools.partial(os.open, mode=file_mode(path.parent)))
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is whole."""
     unfinished = path.with_name(path.name + UNFINISHED)
     try:
-        with unfinished.open("wb") as file:
+        with open_new(unfinished, "wb") as file:
             yield file
             flush(file)
         unfinished.replace(path)

@@ -1,6 +1,6 @@
 """How this package compiles its loops."""
 
-import functools
+import contextlib
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+
+from cbir_faiss.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,11 +22,10 @@ def kernel(function: Function) -> Function:
 
     Threads give the parallelism: `parallel=True` would load a second OpenMP runtime beside FAISS's.
     """
-    jit = functools.partial(numba.njit, nogil=True, fastmath=_FASTMATH, error_model="numpy")
-    try:
-        return cast(Function, jit(cache=True)(function))
-    except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return cast(Function, jit()(function))
+    compiled = numba.njit(function, nogil=True, fastmath=_FASTMATH, error_model="numpy")
+    with contextlib.suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
+        compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -34,10 +34,10 @@ def _show(site: Site) -> None:
         )
     folders.show_notices()
     try:
-        photos = site.open(label)
+        is_empty = not len(photos := site.open(label))
     except IndexNotFoundError:
-        photos = None
-    if not photos:  # none yet, or an empty one
+        is_empty = True
+    if is_empty:
         _welcome(site, label)
         return
 

@@ -37,6 +37,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         managing.relocate,
         managing.drop,
         managing.verify,
+        managing.repair,
         managing.rebuild,
         managing.export,
     ],

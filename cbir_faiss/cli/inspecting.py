@@ -57,6 +57,8 @@ def info(index: options.Index = "default", json: options.Json = False) -> None:
             for name, one in facts["details"].items()
         ),
     )
+    if facts["held"]:
+        say(f"{facts['held']:,} more images have vanished, and are held out of the results in case they return.")
     if lacking := facts["without_details"]:
         say(f"The dates and cameras of {lacking:,} images have not been read yet. `cbir index` reads them.")
     for name, one in facts["details"].items():

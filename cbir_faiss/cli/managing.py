@@ -87,6 +87,17 @@ def verify(index: options.Index = "default", json: options.Json = False) -> None
         raise typer.Exit(1)
 
 
+def repair(index: options.Index = "default", json: options.Json = False) -> None:
+    """Mend the damage that `cbir verify` finds, reading only the photos that it must."""
+    from cbir_faiss.collection import results
+
+    with options.open_index(index) as photos, progress_display() as progress:
+        report = photos.repair(progress=progress)
+    _report(json, results.report_record(report), f"{report.summary()}.")
+    for warning in report.warnings:
+        say(warning)
+
+
 def rebuild(
     method: Annotated[list[str] | None, options.method_option("Only this method. Repeatable.")] = None,
     factory: Annotated[

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, Self
@@ -12,8 +12,8 @@ from typing import IO, Any, Self
 from PIL import Image
 
 from cbir_faiss.arguments import positive, worker_count
-from cbir_faiss.collection.originals import open_unchanged, picture_of
-from cbir_faiss.collection.search.examples import Example, Examples, indexed_photo
+from cbir_faiss.collection.originals import Example, indexed_photo, meant_picture, open_unchanged, picture_of
+from cbir_faiss.collection.search.examples import Examples
 from cbir_faiss.collection.search.hits import Hits
 from cbir_faiss.collection.search.query import MethodChoice, Query
 from cbir_faiss.collection.search.run import search
@@ -27,17 +27,19 @@ from cbir_faiss.errors import IndexNotFoundError
 from cbir_faiss.images import MAX_SIDE, Crop
 from cbir_faiss.index import MetricView
 from cbir_faiss.methods import ImageContext, Method
-from cbir_faiss.methods.describing import Methods, resolve_methods
+from cbir_faiss.methods.describing import Methods, listed, resolve_methods
 from cbir_faiss.methods.explanation import Explanation, explain
 from cbir_faiss.methods.registry import palette_method
 from cbir_faiss.progress import Progress, no_progress
 from cbir_faiss.sources.files import require_folder
 from cbir_faiss.sources.locations import PathLike, flattened, shown
 from cbir_faiss.store import lifecycle, shortlists
+from cbir_faiss.store.faults import require_index
 from cbir_faiss.store.filters import Filter, checked_metadata
 from cbir_faiss.store.home import index_directory
-from cbir_faiss.store.reader import Reader
+from cbir_faiss.store.reader import Reader, Snapshot
 from cbir_faiss.store.records import Failure, Photo
+from cbir_faiss.store.salvage import salvage
 from cbir_faiss.store.writer import open_writer
 
 
@@ -50,7 +52,7 @@ class ImageIndex:
 
     def __init__(self, location: PathLike | None = None) -> None:
         self.path = index_directory(location)
-        lifecycle.require_index(self.path)
+        require_index(self.path)
         self._reader = Reader(self.path)
         with self._reader.snapshot():
             pass  # a newer format or a damaged catalog is refused now
@@ -157,13 +159,13 @@ class ImageIndex:
         """
         workers = worker_count(jobs)
         with open_writer(self.path) as writer, contextlib.ExitStack() as stack:
-            choose_methods(writer, methods, redo, drop)
-            roots = writer.catalog.roots
-            looked_at = [root for path in flattened(folders) for root in folder_changes.add(roots, path)]
+            replacements = choose_methods(writer, methods, redo, drop)
+            looked_at = folder_changes.add(writer, flattened(folders))
             writer.commit()
             executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
-            chosen = sorted(set(looked_at if folders else roots.all()))
-            report = Sync(writer, executor, workers, progress).run(chosen)
+            # A method is replaced as a whole, so that takes every folder.
+            chosen = looked_at if folders and not replacements else writer.catalog.roots.all()
+            report = Sync(writer, executor, workers, progress, replacements).run(set(chosen))
             report.faiss_seconds = shortlists.update(writer, progress)
         return report
 
@@ -203,7 +205,7 @@ class ImageIndex:
 
     def rebuild(
         self,
-        methods: Sequence[str] | None = None,
+        methods: Methods | None = None,
         *,
         factory: str | None = None,
         recall: float | None = None,
@@ -214,7 +216,7 @@ class ImageIndex:
         `factory` (`"auto"` chooses by size) and `recall` are remembered for later updates.
         """
         with open_writer(self.path) as writer, self._reader.snapshot() as snapshot:
-            names = [snapshot.stored(name).name for name in methods] if methods else snapshot.installed_methods
+            names = _named(snapshot, methods)
             for done, name in enumerate(names):
                 progress("Building FAISS indexes", done, len(names))
                 shortlists.rebuild(writer, name, factory, recall)
@@ -240,7 +242,7 @@ class ImageIndex:
         """Groups of exact and near copies, the best copy first. The same photos always give the same groups."""
         from cbir_faiss.collection.copies import find_copies
 
-        with self._reader.snapshot() as snapshot:
+        with self._reader.snapshot(with_thumbnails=True) as snapshot:
             return find_copies(snapshot, snapshot.condition(Filter(**filters)), progress)
 
     def photos(self, offset: int = 0, limit: int | None = None, **filters: Any) -> list[Photo]:
@@ -271,7 +273,7 @@ class ImageIndex:
     def picture(self, example: Example, *, crop: Crop | None = None, longest: int = MAX_SIDE) -> Image.Image:
         """An example as a viewer shows it. An offline photo's thumbnail stands in for it."""
         with self._reader.snapshot() as snapshot:
-            return picture_of(snapshot, indexed_photo(snapshot, example) or example, crop, longest).image
+            return picture_of(snapshot, meant_picture(example, indexed_photo(snapshot, example)), crop, longest).image
 
     def explain(self, query: Example, match: Example, method: str, *, crop: Crop | None = None) -> Explanation | None:
         """The colours behind the distance between two pictures. None if the method has no colours."""
@@ -300,10 +302,20 @@ class ImageIndex:
 
     def verify(self) -> list[str]:
         """Read the whole index, and return what is wrong with it, with remedies. Empty if it is sound."""
-        with self._reader.snapshot() as snapshot:
-            return list(verify.problems(snapshot))
+        return list(verify.problems(self._reader))
 
-    def export(self, directory: PathLike, methods: Sequence[str] | None = None) -> dict[str, Any]:
+    def repair(self, **options: Any) -> SyncReport:
+        """Mend what `verify` finds, reading only the photos that it must. Takes the keywords of `add`."""
+        salvage(self.path)
+        self._reader.close()  # it may have mapped a file that has now been replaced
+        return self.add(**options)
+
+    def export(self, directory: PathLike, methods: Methods | None = None) -> dict[str, Any]:
         """Write plain FAISS, NumPy and CSV files to a new folder, and return their manifest."""
         with self._reader.snapshot() as snapshot:
-            return export.export(snapshot, Path(directory).expanduser(), methods or snapshot.installed_methods)
+            return export.export(snapshot, Path(directory).expanduser(), _named(snapshot, methods))
+
+
+def _named(snapshot: Snapshot, methods: Methods | None) -> list[str]:
+    names = [snapshot.stored(one.name if isinstance(one, Method) else one).name for one in listed(methods or ())]
+    return names or snapshot.installed_methods

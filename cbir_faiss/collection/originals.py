@@ -14,6 +14,21 @@ from cbir_faiss.sources.locations import is_url
 from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import Photo
 
+Example = ImageSource | Photo
+
+
+def indexed_photo(snapshot: Snapshot, example: Example) -> Photo | None:
+    if isinstance(example, Photo):
+        known = snapshot.catalog.photos([example.id]).get(example.id)
+        # It may come from another index, where ids mean something else.
+        return known if known and known.hash == example.hash else snapshot.catalog.photo_at(example.path)
+    return snapshot.catalog.photo_at(example) if isinstance(example, str | os.PathLike) else None
+
+
+def meant_picture(example: Example, indexed: Photo | None) -> Example:
+    """A `Photo` means the picture as it was indexed, and a path means whatever its file holds now."""
+    return indexed if indexed and (isinstance(example, Photo) or not is_changed(indexed)) else example
+
 
 def is_changed(photo: Photo) -> bool:
     """Whether the file is there, and not as it was indexed."""
@@ -37,7 +52,7 @@ def open_unchanged(photo: Photo) -> IO[bytes]:
 
 
 def picture_of(snapshot: Snapshot, source: ImageSource | Photo, crop: Crop | None, longest: int = MAX_SIDE) -> Picture:
-    """The picture of any example. An offline photo's thumbnail stands in for it."""
+    """The picture of any example. The thumbnail stands in for a photo that is offline, or has been edited since."""
     crop = checked_crop(crop)
     if isinstance(source, Photo):
         path = source.path
@@ -47,6 +62,9 @@ def picture_of(snapshot: Snapshot, source: ImageSource | Photo, crop: Crop | Non
         return read_picture(source, crop=crop, longest=longest)
     try:
         with open_original(os.fsencode(path)) as file:
+            may_differ = isinstance(source, Photo) and (is_changed(source) or is_url(os.fsencode(path)))
+            if isinstance(source, Photo) and may_differ and content_hash(file) != source.hash:
+                raise OSError("it has changed since it was indexed")
             return decode(file, path, crop, longest)
     except OSError as error:
         if isinstance(source, Photo) and (thumbnail := snapshot.thumbnail(source)):

@@ -11,7 +11,7 @@ from cbir_faiss.collection import ImageIndex
 from cbir_faiss.demo.canvas import Canvas
 from cbir_faiss.demo.scenes import SCENES
 from cbir_faiss.progress import Progress, no_progress
-from cbir_faiss.store.database import storage_errors
+from cbir_faiss.store.faults import storage_errors
 from cbir_faiss.store.home import home
 
 INDEX_NAME = "demo-gallery"

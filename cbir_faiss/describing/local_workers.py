@@ -3,13 +3,14 @@
 The library stays with threads: a spawned process imports the main script again, which only ours is sure to allow.
 """
 
+import contextlib
 import multiprocessing
 import os
 import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
@@ -49,12 +50,8 @@ class LocalWorkers(Executor):
     def _start(self, job: Callable[..., Any], files: list[bytes]) -> ProcessPoolExecutor:
         count = min(self._count, _MOST_PROCESSES)
         self._processes = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _end_with_parent)
-        # They inherit this, so that Ctrl-C is ours alone to handle, even while they start.
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        try:
+        with _interrupts_deferred():
             self._warming = [self._processes.submit(job, files) for _ in range(count)]
-        finally:
-            signal.signal(signal.SIGINT, handler)
         return self._processes
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -63,8 +60,27 @@ class LocalWorkers(Executor):
             self._processes.shutdown(wait, cancel_futures=True)
 
 
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Processes started in here never see Ctrl-C, and this one gets it afterwards."""
+    received = []
+    handler = signal.signal(signal.SIGINT, lambda *_: received.append(True))
+    # A handler does not outlive `exec`, but a blocked signal stays blocked.
+    mask = getattr(signal, "pthread_sigmask", None)
+    blocked = mask and mask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        if mask:
+            mask(signal.SIG_SETMASK, blocked)
+        signal.signal(signal.SIGINT, handler)
+        if received:
+            signal.raise_signal(signal.SIGINT)
+
+
 def _end_with_parent() -> None:
     """A killed run must leave no process behind."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
         parent = multiprocessing.parent_process()

@@ -21,6 +21,7 @@ from cbir_faiss.progress import Progress
 from cbir_faiss.sources.files import require_folder
 from cbir_faiss.sources.listing import FolderListing
 from cbir_faiss.sources.locations import folder_location, suffix
+from cbir_faiss.sources.territory import Territory
 
 
 class _File(NamedTuple):
@@ -47,7 +48,7 @@ def load(
 ) -> Dataset:
     require_folder(folder)
     root = folder_location(folder)
-    listing = FolderListing(root, [root], [])
+    listing = FolderListing(root, Territory([root]))
     entries = sorted(listing)
     if listing.unreadable:
         path, reason = min(listing.unreadable.items())

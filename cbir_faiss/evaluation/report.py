@@ -7,7 +7,7 @@ from typing import Any
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.evaluation.measures import BY_K, KS
 from cbir_faiss.evaluation.plots import Axis, line_plot, unit_axis
-from cbir_faiss.evaluation.tables import Figures, Rows, class_rows, curve_rows, curves, summary_rows, threshold_rows
+from cbir_faiss.evaluation.tables import Cells, Figures, class_rows, curve_rows, curves, summary_rows, threshold_rows
 from cbir_faiss.text import printable, write_csv
 
 _PAGE = "report.html"
@@ -52,7 +52,7 @@ def write_report(evaluation: Figures, directory: Path, folder: str, images: int,
     return directory / _PAGE
 
 
-def _html_table(rows: Rows) -> str:
+def _html_table(rows: Cells) -> str:
     def cells(tag: str, row: list[Any]) -> str:
         texts = (f"{cell:.3f}" if isinstance(cell, float) else escape(printable(str(cell))) for cell in row)
         return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"

@@ -74,8 +74,15 @@ def read_picture(source: ImageSource, *, crop: Crop | None = None, longest: int 
             "Give a path, bytes, a binary file, a PIL image or an RGB array."
         )
     name = str(getattr(source, "name", "the given file"))
-    seekable = hasattr(source, "seekable") and source.seekable()
-    return decode(source if seekable else io.BytesIO(source.read()), name, crop, longest)
+    try:
+        seekable = hasattr(source, "seekable") and source.seekable()
+        stream = source if seekable else io.BytesIO(source.read())
+    except (OSError, ValueError) as error:  # a closed file raises the latter
+        raise UnreachableImageError(name, cause_of(error)) from error
+    try:
+        return decode(stream, name, crop, longest)
+    except OSError as error:
+        raise UnreachableImageError(name, cause_of(error)) from error
 
 
 def open_regular_file(path: str | bytes) -> IO[bytes]:

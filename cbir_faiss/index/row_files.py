@@ -57,8 +57,16 @@ class RowFiles:
     def remedy(self) -> str:
         return "Restore it, or build the index again."
 
-    def has_checksums_of(self, descriptors: np.ndarray, ids: np.ndarray) -> bool:
-        return self.ids_checksum in (None, zlib.crc32(ids.data)) and zlib.crc32(descriptors.data) == self.checksum
+    def are_its_ids(self, ids: np.ndarray) -> bool:
+        return self.ids_checksum in (None, zlib.crc32(ids.data))
+
+    def is_intact(self, directory: Path) -> bool:
+        """It reads both files."""
+        try:
+            descriptors, ids = self.mapped(directory)
+        except StorageError:
+            return False
+        return self.are_its_ids(ids) and zlib.crc32(descriptors.data) == self.checksum
 
 
 Files = TypeVar("Files", bound=RowFiles)
@@ -88,8 +96,7 @@ class RowWriter:
         )
 
     def copy(self, files: Files, rows: Rows, numbers: np.ndarray) -> Files:
-        """A new generation of `files` that holds those of `rows`."""
-        files = files.emptied()
+        """Append those of `rows`, in bounded memory."""
         for start in range(0, len(numbers), _COPY_ROWS):
             block = numbers[start : start + _COPY_ROWS]
             files = self.append(files, rows.ids[block], rows.matrix[block])
@@ -99,7 +106,9 @@ class RowWriter:
         if files.generation not in self._open:
             # Mapping refuses a file that is cut short, which `truncate` would pad with zeros.
             sizes = [array.nbytes for array in files.mapped(self._directory)]
-            descriptors, ids = (files.file(self._directory, extension).open("ab") for extension in ("f32", "ids"))
+            descriptors, ids = (
+                durable.open_new(files.file(self._directory, ending), "ab") for ending in ("f32", "ids")
+            )
             self._open[files.generation] = descriptors, ids
             for file, size in zip((descriptors, ids), sizes, strict=True):
                 file.truncate(size)  # drop what a killed run left

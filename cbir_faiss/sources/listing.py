@@ -1,22 +1,20 @@
 """Which files a root holds now."""
 
+import heapq
 import os
 import stat
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from cbir_faiss.errors import cause_of
+from cbir_faiss.sources.locations import real_location
+from cbir_faiss.sources.territory import Territory, is_passed_over
 
 Entry = tuple[bytes, int, str]
 """A path relative to the root, a size, and a stamp that changes whenever the content may have."""
 
-_HOUSEKEEPING = {b"@eaDir", b"#recycle", b"#snapshot", b"$RECYCLE.BIN", b"System Volume Information", b"lost+found"}
 INDEX_MARK = "cbir.lock"
 """A folder that holds this file is an index."""
-
-
-def is_passed_over(folder_name: bytes) -> bool:
-    return folder_name.startswith(b".") or folder_name in _HOUSEKEEPING
 
 
 def stamp_of(status: os.stat_result) -> str:
@@ -27,11 +25,12 @@ def stamp_of(status: os.stat_result) -> str:
 class Listing:
     """Iterating yields the root's files, and notes in `unreadable` what could not be listed."""
 
-    def __init__(self, root: bytes, roots: Collection[bytes], excluded: Collection[bytes]) -> None:
-        self.root = root
-        self.roots = roots
-        elsewhere = {*excluded, *(other.rstrip(b"/") for other in roots)}
-        self.left_out = {location[len(root) :] for location in elsewhere if location.startswith(root)}
+    def __init__(self, root: bytes, territory: Territory) -> None:
+        self.root, self.territory = root, territory
+        self.links: list[bytes] = []
+        """The links that were followed."""
+        self.aliases: list[bytes] = []
+        """Links and folders whose files are listed under other paths."""
         self.unreadable: dict[bytes, str] = {}
         """Reasons by relative path. The empty path is the root."""
         self.dangling: list[bytes] = []
@@ -45,31 +44,53 @@ class Listing:
 
 class FolderListing(Listing):
     def __iter__(self) -> Iterator[Entry]:
-        folders = deque([b""])
-        visited: set[tuple[int, int]] = set()
+        # Links wait for the real folders, outer targets first, so that the most direct way always wins.
+        waiting: list[tuple[int, bytes, os.stat_result]] = []
+        yield from self._tree(b"", waiting)
+        while waiting:
+            _, path, status = heapq.heappop(waiting)
+            if self.territory.claim(self.root + path) != self.root + path:
+                self.aliases.append(path)
+                continue
+            self.links.append(path)
+            if stat.S_ISDIR(status.st_mode):
+                yield from self._tree(path + b"/", waiting)
+            else:
+                yield path, status.st_size, stamp_of(status)
+
+    def _tree(self, top: bytes, links: list[tuple[int, bytes, os.stat_result]]) -> Iterator[Entry]:
+        folders = deque([top])
         while folders:
             folder = folders.popleft()
+            location = self.root + folder
             try:
-                status = os.stat(self.root + folder)
-                if status.st_ino and (status.st_dev, status.st_ino) in visited:
+                if not self.territory.enters(location[:-1], os.stat(location)):
+                    self.aliases.append(folder[:-1])
                     continue
-                visited.add((status.st_dev, status.st_ino))
-                if os.path.lexists(self.root + folder + INDEX_MARK.encode()):
+                if os.path.lexists(location + INDEX_MARK.encode()):
                     continue
-                if folder and os.path.ismount(self.root + folder[:-1]):
+                if folder and os.path.ismount(location[:-1]):
                     self.mounts.append(folder[:-1])
                 subfolders: list[bytes] = []
-                yield from self._files_in(folder, subfolders)
-                folders.extend(sorted(subfolders))  # of two links to one folder, always the same one wins
+                for path, status, is_link in self._entries(folder):
+                    if is_link:
+                        heapq.heappush(links, (len(real_location(self.root + path)), path, status))
+                    elif stat.S_ISDIR(status.st_mode):
+                        subfolders.append(path + b"/")
+                    else:
+                        yield path, status.st_size, stamp_of(status)
+                folders.extend(sorted(subfolders))
             except OSError as error:
                 self.unreadable[folder.rstrip(b"/")] = cause_of(error)
 
-    def _files_in(self, folder: bytes, subfolders: list[bytes]) -> Iterator[Entry]:
+    def _entries(self, folder: bytes) -> Iterator[tuple[bytes, os.stat_result, bool]]:
+        """The regular files and the folders worth entering, each with whether it is a link."""
+        left_out = self.territory.left_out
         with os.scandir(self.root + folder) as entries:
             for entry in entries:
                 name = entry.name
                 path = folder + name
-                if path in self.left_out or name.startswith(b"._"):
+                if entry.path in left_out or name.startswith(b"._"):
                     continue
                 try:
                     status = entry.stat()
@@ -81,21 +102,5 @@ class FolderListing(Listing):
                     elif not isinstance(error, FileNotFoundError):
                         self.unreadable[path] = cause_of(error)
                     continue
-                if entry.is_symlink() and not self._leads_somewhere_new(entry.path):
-                    continue
-                if stat.S_ISREG(status.st_mode):
-                    yield path, status.st_size, stamp_of(status)
-                elif stat.S_ISDIR(status.st_mode) and not is_passed_over(name):
-                    subfolders.append(path + b"/")
-
-    def _leads_somewhere_new(self, link: bytes) -> bool:
-        """False for a link back up the tree, or to something that is listed under its own name."""
-        target = os.path.realpath(link).replace(os.sep.encode(), b"/").rstrip(b"/") + b"/"
-        for root in self.roots:
-            if root.startswith(target):
-                return False
-            if target.startswith(root):
-                parts = target[len(root) : -1].split(b"/")
-                if not any(map(is_passed_over, parts if os.path.isdir(link) else parts[:-1])):
-                    return False
-        return True
+                if stat.S_ISREG(status.st_mode) or (stat.S_ISDIR(status.st_mode) and not is_passed_over(name)):
+                    yield path, status, entry.is_symlink()

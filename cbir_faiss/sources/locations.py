@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from cbir_faiss.sources.identity import as_stored
+
 PathLike = str | os.PathLike[str]
 
 _URL = re.compile(rb"[a-z][a-z0-9+]+://")
@@ -25,9 +27,21 @@ def spellings(path: PathLike) -> Iterator[bytes]:
         yield given.rstrip(b"/")
         return
     absolute = Path(os.path.expanduser(path)).absolute()
-    for resolved in (absolute, *absolute.parents):
-        spelled = Path(os.path.realpath(resolved), absolute.relative_to(resolved))
-        yield os.fsencode(spelled.as_posix()).rstrip(b"/")
+    real = Path(os.path.realpath(absolute))
+    yield _location(as_stored(real))
+    yield _location(real)
+    for resolved in absolute.parents if real != absolute else ():
+        if ".." in (rest := absolute.relative_to(resolved)).parts:
+            return
+        yield _location(Path(os.path.realpath(resolved), rest))
+
+
+def _location(path: Path) -> bytes:
+    return os.fsencode(path.as_posix()).rstrip(b"/")
+
+
+def real_location(location: bytes) -> bytes:
+    return _location(Path(os.fsdecode(os.path.realpath(location))))
 
 
 def folder_location(path: PathLike) -> bytes:

@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 
 from cbir_faiss.errors import InvalidInputError, MissingExtraError, cause_of
 from cbir_faiss.images.formats import is_picture
-from cbir_faiss.sources.listing import Entry, Listing, is_passed_over
+from cbir_faiss.sources.listing import Entry, Listing
+from cbir_faiss.sources.territory import is_passed_over
 
 Result = TypeVar("Result")
 
@@ -98,7 +99,8 @@ class ObjectListing(Listing):
             is_s3 = os.fsdecode(self.root).partition(":")[0] in _S3
             for name, size, stamp in (_s3_objects if is_s3 else _other_objects)(filesystem, prefix):
                 *folders, last = parts = os.fsencode(name).split(b"/")
-                left_out = any(b"/".join(parts[: depth + 1]) in self.left_out for depth in range(len(parts)))
+                within = (self.root + b"/".join(parts[: depth + 1]) for depth in range(len(parts)))
+                left_out = not self.territory.left_out.isdisjoint(within)
                 if last and not (left_out or last.startswith(b"._") or any(map(is_passed_over, folders))):
                     yield os.fsencode(name), size, stamp
         except (OSError, MissingExtraError) as error:  # a listing that broke off says nothing about what is gone

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import sqlite3
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -13,11 +14,13 @@ from cbir_faiss.images import details
 from cbir_faiss.sources.locations import PathLike, enclosing_folders, shown, spellings
 from cbir_faiss.store import migrations
 from cbir_faiss.store.conditions import EVERYTHING, Condition, one_of
+from cbir_faiss.store.exclusions import Exclusions
 from cbir_faiss.store.records import Failure, Photo
-from cbir_faiss.store.roots import Roots
+from cbir_faiss.store.roots import NOWHERE, Roots
 from cbir_faiss.store.stored_method import StoredMethod
 from cbir_faiss.store.tables import Tables
 
+_PRESENT = f"files WHERE root != {NOWHERE}"
 _PHOTOS = """
 SELECT files.id AS id, location, path, size, width, height, taken, camera, key, hash, stamp,
     (SELECT json_group_object(name, json(value)) FROM metadata WHERE metadata.id = files.id) AS metadata
@@ -29,18 +32,26 @@ class Catalog:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.tables = Tables(connection)
         self.roots = Roots(self.tables)
+        self.exclusions = Exclusions(self.tables)
 
     @property
     def format(self) -> int:
         return migrations.format_of(self.tables.connection)
 
     def count(self, within: Condition = EVERYTHING) -> int:
+        """Held images count nowhere but in `count_held`."""
         if within is EVERYTHING:
-            return self.tables.value("SELECT images FROM totals")
-        return self.tables.value(f"SELECT count(*) FROM files WHERE {within.sql}", within.values)
+            return self.tables.value("SELECT images FROM totals") - self.count_held()
+        return self.tables.value(f"SELECT count(*) FROM {_PRESENT} AND ({within.sql})", within.values)
 
     def ids(self, within: Condition = EVERYTHING) -> np.ndarray:
-        return self.tables.integers(f"SELECT id FROM files WHERE {within.sql}", within.values)
+        return self.tables.integers(f"SELECT id FROM {_PRESENT} AND ({within.sql})", within.values)
+
+    def count_held(self) -> int:
+        return self.tables.value("SELECT count(*) FROM held")
+
+    def held_ids(self, before: float = math.inf) -> np.ndarray:
+        return self.tables.integers("SELECT id FROM held WHERE since < ?", (before,))
 
     def count_without_details(self) -> int:
         return self.count(Condition("details_version < ?", (details.VERSION,)))
@@ -58,7 +69,7 @@ class Catalog:
 
     def page(self, offset: int, limit: int | None, within: Condition) -> Iterator[Photo]:
         """Photos folder by folder, in order of name."""
-        chosen = f"SELECT id FROM files WHERE {within.sql} ORDER BY root, path LIMIT ? OFFSET ?"
+        chosen = f"SELECT id FROM {_PRESENT} AND ({within.sql}) ORDER BY root, path LIMIT ? OFFSET ?"
         values = (*within.values, -1 if limit is None else limit, offset)
         return self._photos(f"WHERE files.id IN ({chosen}) ORDER BY root, path", values)
 
@@ -77,13 +88,13 @@ class Catalog:
 
     def contents(self) -> Iterator[tuple[int, bytes]]:
         """Every image's id and content hash."""
-        return self.tables.execute("SELECT id, hash FROM files")
+        return self.tables.execute(f"SELECT id, hash FROM {_PRESENT}")
 
     def folders(self) -> list[str]:
         """The roots, and every folder that holds a photo or lies above one within its root."""
         roots = self.roots.all()
         found = set(roots.values())
-        paths = self.tables.execute("SELECT root, path FROM files")
+        paths = self.tables.execute(f"SELECT root, path FROM {_PRESENT}")
         for root, parent in {(root, path.rpartition(b"/")[0]) for root, path in paths}:
             found.update(roots[root] + folder for folder in enclosing_folders(parent) if parent)
         return [shown(folder) for folder in sorted(found)]
@@ -117,5 +128,9 @@ class Catalog:
         """What is wrong with the catalog in itself. It reads the whole file."""
         if (verdict := self.tables.value("PRAGMA main.integrity_check(1)")) != "ok":
             return verdict
+        if not migrations.has_its_columns(self.tables.connection, migrations.CATALOG_SCRIPTS):
+            return "a column is missing"
         rooted = self.count(Condition("root IN (SELECT id FROM roots)"))
-        return None if rooted == self.count(Condition("id")) == self.count() else "its tables disagree"
+        return (
+            None if rooted == self.count(Condition("id")) == self.count() and self.methods() else "its tables disagree"
+        )

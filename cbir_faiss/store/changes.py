@@ -24,7 +24,7 @@ CREATE TEMP TABLE seen (root INTEGER, path BLOB, size INTEGER, stamp TEXT, PRIMA
 CREATE TEMP TABLE pending (
     root INTEGER, path BLOB, size INTEGER, stamp TEXT, id INTEGER, hash BLOB, PRIMARY KEY (root, path)
 ) WITHOUT ROWID;
-CREATE TEMP TABLE gone (id INTEGER PRIMARY KEY, size, hash);
+CREATE TEMP TABLE gone (id INTEGER PRIMARY KEY, size, hash, is_alias DEFAULT 0);
 CREATE TEMP TABLE offline (first BLOB, last BLOB);
 CREATE TEMP TABLE chosen (root, path, size, stamp, id, hash);
 PRAGMA temp.cache_size = -64000;
@@ -51,6 +51,9 @@ class Changes:
 
     def see(self, root: int, entries: Iterable[Entry]) -> None:
         self.tables.each(f"REPLACE INTO seen (root, path, size, stamp) VALUES ({root}, ?, ?, ?)", entries)
+
+    def forget_seen(self) -> None:
+        self.tables.execute("DELETE FROM seen")
 
     def has_seen(self, root: int, is_wanted: Callable[[bytes], bool]) -> bool:
         with contextlib.closing(self.tables.execute("SELECT path FROM seen WHERE root = ?", (root,))) as paths:
@@ -94,8 +97,27 @@ class Changes:
             {"root": root},
         )
 
+    def note_aliases(self, spans: Iterable[Span]) -> None:
+        """What is gone from these places is only indexed under another path."""
+        for sql, values in (span.condition for span in spans):
+            self.tables.execute(f"UPDATE gone SET is_alias = 1 WHERE id IN (SELECT id FROM files WHERE {sql})", values)
+
     def gone(self) -> np.ndarray:
         return self.tables.integers("SELECT id FROM gone")
+
+    def vanished(self) -> Iterator[tuple[int, int, bytes]]:
+        """The id, root and path of each image whose file is nowhere."""
+        return self.tables.execute("SELECT id, root, path FROM gone CROSS JOIN files USING (id) WHERE NOT is_alias")
+
+    def listed_ids(self) -> np.ndarray:
+        return self.tables.integers("SELECT id FROM files CROSS JOIN seen USING (root, path)")
+
+    def current(self) -> Files:
+        """Every image whose file was listed as the catalog now has it."""
+        return self.choose(f"SELECT {FILE_COLUMNS} FROM files CROSS JOIN seen USING (root, path, size, stamp)")
+
+    def leave_out(self, span: Span) -> None:
+        self.tables.execute(f"DELETE FROM pending WHERE {span.condition.sql}", span.condition.values)
 
     def pending(self) -> Files:
         return self._files("pending")

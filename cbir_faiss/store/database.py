@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from cbir_faiss import durable
-from cbir_faiss.errors import StorageError, cause_of
+from cbir_faiss.errors import CbirError
+from cbir_faiss.sources.identity import Identity, identity
 from cbir_faiss.store import migrations
-from cbir_faiss.store.migrations import Scripts
+from cbir_faiss.store.migrations import OLDEST_SQLITE, Scripts
 from cbir_faiss.store.tables import Tables
 
 _APPLICATION_ID = int.from_bytes(b"CBIR")
@@ -51,6 +52,7 @@ def is_ours(path: Path) -> bool:
 class Connection(sqlite3.Connection):
     shown_format = 0
     """The stored format for which `begin_reading` last set up its views."""
+    file: Identity | None = None
 
 
 class FrozenConnection(Connection):
@@ -69,9 +71,15 @@ def begin_reading(connection: Connection, directory: Path, scripts: Scripts) -> 
         if stored == (connection.shown_format or len(scripts)):
             return
         connection.rollback()
-        durable.require_known_format(directory, stored, len(scripts))
+        _require_format(directory, stored, scripts)
         connection.executescript(f"PRAGMA temp_store = MEMORY; {migrations.stand_ins(scripts, stored)}")
         connection.shown_format = stored
+
+
+def _require_format(directory: Path, stored: int, scripts: Scripts) -> None:
+    if stored < 1:
+        raise sqlite3.DatabaseError("its header names no format")
+    durable.require_known_format(directory, stored, len(scripts))
 
 
 class Pool:
@@ -83,10 +91,7 @@ class Pool:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Connection]:
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = connect_reader(self._path)
+        connection = self._connection()
         try:
             begin_reading(connection, self._path.parent, self._scripts)
             yield connection
@@ -96,6 +101,17 @@ class Pool:
                 connection.close()
             else:
                 self._idle.append(connection)
+
+    def _connection(self) -> Connection:
+        """One to the file that has this name now: the index may have been dropped and made anew."""
+        file = identity(self._path)
+        with contextlib.suppress(IndexError):
+            while (connection := self._idle.pop()).file != file:
+                connection.close()
+            return connection
+        connection = connect_reader(self._path)
+        connection.file = file
+        return connection
 
     def close(self) -> None:
         while self._idle:
@@ -135,7 +151,8 @@ def writing(path: Path, scripts: Scripts) -> Iterator[sqlite3.Connection]:
     with contextlib.closing(connect_reader(path)), contextlib.closing(_connect(path, "mode=rw")) as database:
         database.execute("PRAGMA synchronous = FULL")
         database.execute("PRAGMA cache_size = -32000")
-        durable.require_known_format(path.parent, migrations.format_of(database), len(scripts))
+        database.execute("PRAGMA secure_delete = ON")  # a removed photo's thumbnail must not linger in a free page
+        _require_format(path.parent, migrations.format_of(database), scripts)
         migrations.migrate(database, scripts)
         database.isolation_level = "DEFERRED"
         yield database
@@ -144,6 +161,8 @@ def writing(path: Path, scripts: Scripts) -> Iterator[sqlite3.Connection]:
 
 
 def _connect(path: Path, options: str, factory: type[Connection] = Connection) -> Connection:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise CbirError(f"This Python has SQLite {sqlite3.sqlite_version}. Use one with 3.33 or later.")
     connection = sqlite3.connect(
         f"{path.as_uri()}?{options}",
         uri=True,
@@ -154,17 +173,3 @@ def _connect(path: Path, options: str, factory: type[Connection] = Connection) -
     )
     connection.create_function("folded", 1, str.casefold, deterministic=True)  # SQLite's `lower` knows only ASCII
     return connection
-
-
-@contextlib.contextmanager
-def storage_errors(directory: Path) -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.DatabaseError, OSError) as error:
-        if isinstance(error, sqlite3.ProgrammingError | sqlite3.IntegrityError):
-            raise
-        if isinstance(error, sqlite3.OperationalError | OSError):
-            remedy = "Check its free space and permissions, then run the command again."
-        else:
-            remedy = "Restore it from a backup, or run `cbir drop` and index the folders again."
-        raise StorageError(f"Cannot use the index at {directory}: {cause_of(error)}. {remedy}") from error

@@ -12,6 +12,7 @@ from cbir_faiss.sources.listing import INDEX_MARK
 SUFFIX = ".cbir"
 CATALOG = "catalog.sqlite"
 THUMBNAILS = "thumbnails.sqlite"
+SALVAGED = "thumbnails.damaged"
 LOCK = INDEX_MARK
 VECTOR_FILE = generation_files("[a-z0-9][a-z0-9_-]*", "f32|ids|faiss")
 

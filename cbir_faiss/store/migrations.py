@@ -54,11 +54,31 @@ CATALOG_SCRIPTS = (
     ALTER TABLE failures ADD COLUMN reader TEXT NOT NULL DEFAULT '';
     ALTER TABLE methods ADD COLUMN ids_checksum INTEGER;
     ALTER TABLE totals ADD COLUMN commit_mark INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE links (root INTEGER NOT NULL, path BLOB NOT NULL, PRIMARY KEY (root, path)) WITHOUT ROWID;
+    CREATE TABLE held (id INTEGER PRIMARY KEY, root INTEGER NOT NULL, path BLOB NOT NULL, since INTEGER NOT NULL);
+    CREATE INDEX held_by_path ON held (root, path, since);
+    CREATE TRIGGER held_removed AFTER DELETE ON files BEGIN DELETE FROM held WHERE id = old.id; END;
+    ALTER TABLE excluded ADD COLUMN inode TEXT;
+    CREATE TABLE withheld (
+        location BLOB PRIMARY KEY, size INTEGER NOT NULL, hash BLOB NOT NULL, is_unique INTEGER NOT NULL
+    ) WITHOUT ROWID;
+    CREATE INDEX withheld_by_content ON withheld (size, hash);
+    -- With a second copy of every value that decides a result, SQLite's integrity check finds damage to it.
+    CREATE INDEX files_by_shot ON files (taken, width, height, size);
+    CREATE INDEX excluded_again ON excluded (location, inode);
+    CREATE INDEX methods_again ON methods (parameters, metric, dim, revision, generation, row_count, factory, recall);
     """,
 )
-THUMBNAIL_SCRIPTS = ("CREATE TABLE thumbnails (hash BLOB NOT NULL UNIQUE, jpeg BLOB NOT NULL);",)
+THUMBNAIL_SCRIPTS = (
+    "CREATE TABLE thumbnails (hash BLOB NOT NULL UNIQUE, jpeg BLOB NOT NULL)",
+    "ALTER TABLE thumbnails ADD COLUMN checksum INTEGER",
+)
 
 Scripts = tuple[str, ...]
+
+
+OLDEST_SQLITE = (3, 33)
+"""For `UPDATE … FROM`."""
 
 
 def format_of(connection: sqlite3.Connection) -> int:
@@ -83,13 +103,22 @@ def stand_ins(scripts: Scripts, stored_format: int) -> str:
     return script
 
 
+def has_its_columns(connection: sqlite3.Connection, scripts: Scripts) -> bool:
+    return _columns(scripts[: format_of(connection)]).items() <= _columns_in(connection).items()
+
+
+@functools.cache
 def _columns(scripts: Scripts) -> dict[str, dict[str, str]]:
-    """Each table's columns with their defaults, after these scripts."""
     with contextlib.closing(sqlite3.connect(":memory:")) as model:
         migrate(model, scripts)
-        tables = model.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
-        return {
-            table: ({} if "WITHOUT ROWID" in sql else {"rowid": "NULL"})
-            | dict(model.execute("SELECT name, coalesce(dflt_value, 'NULL') FROM pragma_table_info(?)", (table,)))
-            for table, sql in tables.fetchall()
-        }
+        return _columns_in(model)
+
+
+def _columns_in(connection: sqlite3.Connection) -> dict[str, dict[str, str]]:
+    """Each table's columns with their defaults."""
+    tables = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+    columns = "SELECT name, coalesce(dflt_value, 'NULL') FROM pragma_table_info(?, 'main')"
+    return {
+        table: ({} if "WITHOUT ROWID" in sql else {"rowid": "NULL"}) | dict(connection.execute(columns, (table,)))
+        for table, sql in connection.execute(tables).fetchall()
+    }

@@ -1,14 +1,19 @@
 """Settles a run's pending files by their content hashes: which were only touched, and which have moved."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 from cbir_faiss.store.changes import FILE_COLUMNS, Changes, Files
+from cbir_faiss.store.exclusions import Withheld
 from cbir_faiss.store.records import File
+from cbir_faiss.store.roots import Span
 
 # Images whose content may no longer be at their path.
-_VACATED_SIZES = "SELECT size FROM gone UNION SELECT files.size FROM pending JOIN files USING (id)"
+_VACATED_SIZES = (
+    "SELECT size FROM gone UNION SELECT files.size FROM pending JOIN files USING (id) "
+    "UNION SELECT size FROM held JOIN files USING (id)"
+)
 _HASHED = "pending JOIN hashed USING (root, path, size, stamp)"
 
 
@@ -19,7 +24,8 @@ class Moves:
     def suspects(self) -> Files:
         """The pending files that may hold known content, and have no hash yet."""
         return self._changes.choose(
-            f"SELECT {FILE_COLUMNS} FROM pending WHERE size IN ({_VACATED_SIZES}) "
+            f"SELECT {FILE_COLUMNS} FROM pending "
+            f"WHERE (size IN ({_VACATED_SIZES}) OR EXISTS (SELECT 1 FROM withheld WHERE size = pending.size)) "
             f"AND (root, path) NOT IN (SELECT root, path FROM {_HASHED})"
         )
 
@@ -36,24 +42,39 @@ class Moves:
         return count
 
     def find(self) -> tuple[dict[int, dict[str, Any]], set[int]]:
-        """The new place of each image that has moved, and the images that those overwrote."""
-        vacated: dict[bytes, deque[int]] = defaultdict(deque)
+        """The new place of each image that has moved or returned, and the images that those overwrote."""
         # A changed file that could not be hashed may still hold its content, so it gives nothing away.
+        vacated: dict[bytes, dict[int, None]] = defaultdict(dict)
         for image_id, content_hash in self._tables.execute(
             "SELECT id, hash FROM gone UNION ALL SELECT id, files.hash FROM pending JOIN files USING (id) "
-            f"WHERE files.size != pending.size OR id IN (SELECT id FROM {_HASHED})"
+            f"WHERE files.size != pending.size OR id IN (SELECT id FROM {_HASHED}) "
+            "UNION ALL SELECT id, hash FROM held JOIN files USING (id) WHERE hash IN (SELECT hash FROM hashed)"
         ):
-            vacated[content_hash].append(image_id)
+            vacated[content_hash][image_id] = None
         places, displaced = {}, set()
+        # Of several held images with one content, each gets its own old place back.
         for place in self._tables.rows(
-            f"SELECT root, path, size, stamp, id, hashed.hash AS hash FROM {_HASHED} ORDER BY root, path"
+            "SELECT root, path, size, stamp, id, hashed.hash AS hash, "
+            "(SELECT max(id) FROM held WHERE (held.root, held.path) = (pending.root, pending.path)) AS earlier "
+            f"FROM {_HASHED} ORDER BY earlier IS NULL, root, path"
         ):
             if waiting := vacated.get(place.pop("hash")):
+                image_id = earlier if (earlier := place.pop("earlier")) in waiting else next(iter(waiting))
+                del waiting[image_id]
                 displaced.add(place.pop("id"))
-                places[waiting.popleft()] = place
+                places[image_id] = place
         return places, displaced - {None} - places.keys()
 
-    def apply(self, places: Mapping[int, Mapping[str, Any]]) -> None:
+    def withheld(self) -> list[tuple[Span, Withheld]]:
+        """The pending files that have a removed file's content."""
+        rows = self._tables.execute(
+            f"SELECT root, path, location, is_unique FROM {_HASHED} "
+            "JOIN withheld ON (withheld.size, withheld.hash) = (hashed.size, hashed.hash)"
+        )
+        return [(Span(root, path), Withheld(location, bool(is_unique))) for root, path, location, is_unique in rows]
+
+    def apply(self, places: Mapping[int, Mapping[str, Any]]) -> int:
+        """Returns how many of them were held."""
         execute = self._tables.execute
         execute("CREATE TEMP TABLE moves (id INTEGER PRIMARY KEY, root INTEGER, path BLOB, size INTEGER, stamp TEXT)")
         for image_id, place in places.items():
@@ -67,6 +88,7 @@ class Moves:
         execute("DELETE FROM gone WHERE id IN (SELECT id FROM moves)")
         execute("DELETE FROM pending WHERE (root, path) IN (SELECT root, path FROM moves)")
         execute("UPDATE pending SET id = NULL, hash = NULL WHERE id IN (SELECT id FROM moves)")
+        return execute("DELETE FROM held WHERE id IN (SELECT id FROM moves)").rowcount
 
     def put_off_unhashed(self) -> None:
         """A missing image may be among the suspects that could not be read, so both wait for the next run."""

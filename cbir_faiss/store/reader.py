@@ -17,6 +17,7 @@ from cbir_faiss.methods.registry import DEFAULT_METHOD
 from cbir_faiss.store import database
 from cbir_faiss.store.catalog import Catalog
 from cbir_faiss.store.conditions import EVERYTHING, Condition
+from cbir_faiss.store.faults import require_index, storage_errors
 from cbir_faiss.store.filters import Filter
 from cbir_faiss.store.home import CATALOG, THUMBNAILS
 from cbir_faiss.store.migrations import CATALOG_SCRIPTS, THUMBNAIL_SCRIPTS
@@ -54,6 +55,7 @@ class _Commit:
                 self.damage[name] = str(error)
         self.rows: dict[str, Rows] = {}
         self.selections: OrderedDict[tuple[str, Condition], Selection] = OrderedDict()
+        self.searched: set[str] = set()
         self.without_details: int | None = None
 
     def is_shown_by(self, catalog: Catalog) -> bool:
@@ -64,7 +66,8 @@ class _Commit:
 class Snapshot:
     """The index as one commit left it."""
 
-    def __init__(self, reader: "Reader", catalog: Catalog, commit: _Commit) -> None:
+    def __init__(self, reader: "Reader", catalog: Catalog, commit: _Commit, thumbnails: Thumbnails | None) -> None:
+        self._thumbnails = thumbnails
         self.directory = reader.directory
         self.catalog = catalog
         self.methods = commit.methods
@@ -88,14 +91,27 @@ class Snapshot:
             raise StorageError(commit.damage[name])
         with self._reader.opening:
             if name not in commit.rows:
-                commit.rows[name] = Rows(*commit.mapped[name], self.catalog.dead_rows(name))
-                if lacking := self.catalog.count() - stored.images:
-                    _log.warning("%d images lack '%s' and are not searched. Run `cbir index`.", lacking, name)
+                descriptors, ids = commit.mapped[name]
+                if not stored.are_its_ids(ids):
+                    raise stored.damage
+                rows = Rows(descriptors, ids, self.catalog.dead_rows(name))
+                if len(held := self.catalog.held_ids()):
+                    rows.kill(rows.select(held).numbers)
+                commit.rows[name] = rows
             return commit.rows[name]
+
+    def searched_rows(self, name: str) -> Rows:
+        """Like `rows`, but it says once for each commit if some images have none."""
+        rows = self.rows(name)
+        if name not in self._commit.searched:
+            self._commit.searched.add(name)
+            if (lacking := self.catalog.count() - rows.live_count) > 0:
+                _log.warning("%d images lack '%s' and are not searched. Run `cbir index`.", lacking, name)
+        return rows
 
     def vectors(self, name: str, *, exact: bool = False) -> MetricView:
         """A method's searchable rows. With `exact`, its FAISS index is not loaded."""
-        rows, stored = self.rows(name), self.methods[name]
+        rows, stored = self.searched_rows(name), self.methods[name]
         shortlist = None if exact else self._reader.shortlist(stored)
         return _SearchOnly(stored.method.metric, rows, shortlist, stored.factory, stored.recall)
 
@@ -123,19 +139,12 @@ class Snapshot:
         return found
 
     def thumbnail(self, photo: Photo) -> bytes | None:
-        return self._reader.thumbnail(photo)
+        """Unless the snapshot was taken `with_thumbnails`, a later commit may have deleted it."""
+        return self._thumbnails.get(photo.hash) if self._thumbnails else self._reader.thumbnail(photo)
 
-    def count_without_thumbnails(self) -> int | None:
-        """None where their file is damaged. It reads the whole file."""
-        try:
-            with self._reader.thumbnails() as stored:
-                if stored is None:
-                    return self.catalog.count()
-                return len(stored.lacking(self.catalog)) if stored.is_whole() else None
-        except sqlite3.OperationalError:
-            raise  # the disk's fault, not the file's
-        except sqlite3.DatabaseError:
-            return None
+    def count_without_thumbnails(self) -> int:
+        """For a snapshot that was taken `with_thumbnails`."""
+        return len(self._thumbnails.lacking(self.catalog)) if self._thumbnails else self.catalog.count()
 
 
 class Reader:
@@ -148,21 +157,37 @@ class Reader:
         self._shortlists: dict[str, tuple[object, Shortlist | None]] = {}
 
     @contextlib.contextmanager
-    def snapshot(self) -> Iterator[Snapshot]:
+    def snapshot(self, *, with_thumbnails: bool = False) -> Iterator[Snapshot]:
         previous = None
-        with database.storage_errors(self.directory):
+        with storage_errors(self.directory):
             while True:
-                with self._catalogs.transaction() as connection:
-                    catalog, commit = Catalog(connection), self._latest
+                with contextlib.ExitStack() as stack:
+                    catalog, commit = self._catalog(stack), self._latest
                     if commit is None or not commit.is_shown_by(catalog):
                         commit = _Commit(self.directory, catalog)
+                    thumbnails = stack.enter_context(self.thumbnails()) if with_thumbnails else None
+                    # Thumbnails are deleted after the commit that drops them, so the latest commit has all of its own.
+                    if thumbnails and not self._is_latest(commit):
+                        continue
                     if not commit.damage:
                         self._latest = commit
                     # Files that are missing may have been compacted away since this transaction began.
                     if not commit.damage or commit.methods == previous:
-                        yield Snapshot(self, catalog, commit)
+                        yield Snapshot(self, catalog, commit, thumbnails)
                         return
                     previous = commit.methods
+
+    def _catalog(self, stack: contextlib.ExitStack) -> Catalog:
+        try:
+            return Catalog(stack.enter_context(self._catalogs.transaction()))
+        except sqlite3.DatabaseError:
+            self.close()
+            require_index(self.directory)  # it may have been dropped
+            raise
+
+    def _is_latest(self, commit: _Commit) -> bool:
+        with contextlib.ExitStack() as stack:
+            return commit.is_shown_by(self._catalog(stack))
 
     def shortlist(self, stored: StoredMethod) -> Shortlist | None:
         """The method's FAISS index, read again only when its file has been replaced."""
@@ -190,7 +215,7 @@ class Reader:
             yield Thumbnails(connection)
 
     def thumbnail(self, photo: Photo) -> bytes | None:
-        with database.storage_errors(self.directory), self.thumbnails() as stored:
+        with storage_errors(self.directory), self.thumbnails() as stored:
             return stored.get(photo.hash) if stored else None
 
     def close(self) -> None:

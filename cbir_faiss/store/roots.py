@@ -1,6 +1,7 @@
 """The indexed folders, and the paths removed from them. A file belongs to the innermost root that holds it."""
 
 import os
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,10 @@ from cbir_faiss.sources.locations import PathLike, below, enclosing_folders, is_
 from cbir_faiss.store.conditions import Condition
 from cbir_faiss.store.tables import Tables
 
-_PATH_TABLES = ("files", "failures")
+NOWHERE = 0
+"""The root of a held image in `files`. Its last place is in `held`."""
+_NOTES = ("failures", "links")
+_PATH_TABLES = ("files", "held", *_NOTES)
 
 
 class Span(NamedTuple):
@@ -62,11 +66,11 @@ class Roots:
         around = self.enclosing(location)
         return [around, *spans] if around and around.path else spans
 
-    def ids_in(self, span: Span) -> np.ndarray:
-        return self._tables.integers(f"SELECT id FROM files WHERE {span.condition.sql}", span.condition.values)
+    def ids_in(self, span: Span, table: str = "files") -> np.ndarray:
+        return self._tables.integers(f"SELECT id FROM {table} WHERE {span.condition.sql}", span.condition.values)
 
-    def has_photos(self, span: Span) -> bool:
-        return bool(self._tables.value(f"SELECT 1 FROM files WHERE {span.condition.sql}", span.condition.values))
+    def has_photos(self, span: Span, table: str = "files") -> bool:
+        return bool(self._tables.value(f"SELECT 1 FROM {table} WHERE {span.condition.sql}", span.condition.values))
 
     def has_photos_below(self, span: Span) -> bool:
         """Like `has_photos`, but for a folder only."""
@@ -83,9 +87,8 @@ class Roots:
         if location is None:
             raise InvalidInputError(f"{os.fspath(path)} is in none of the index's folders. `cbir info` lists them.")
         spans = self.spans(location)
-        if all(span.path and not self.has_photos(span) for span in spans) and not (
-            is_url(location) or os.path.lexists(location)
-        ):
+        is_known = any(not span.path or self.has_photos(span) or self.has_photos(span, "held") for span in spans)
+        if not (is_known or is_url(location) or os.path.lexists(location)):
             raise InvalidInputError(f"The index has nothing at {shown(location)}. Check the path's spelling.")
         return location
 
@@ -99,15 +102,17 @@ class Roots:
 
     def forget(self, span: Span) -> None:
         """Drop what is known of a span beside its images, and the root itself if the span is all of it."""
-        self._tables.execute(f"DELETE FROM failures WHERE {span.condition.sql}", span.condition.values)
+        for table in _NOTES:
+            self._tables.execute(f"DELETE FROM {table} WHERE {span.condition.sql}", span.condition.values)
         self._tables.execute("DELETE FROM hashed")
         if not span.path:
             self._tables.execute("DELETE FROM roots WHERE id = ?", (span.root,))
 
     def rehome(self, old: Span, new: Span) -> None:
+        """What finds its new place taken stays behind."""
         for table in _PATH_TABLES:
             self._tables.execute(
-                f"UPDATE OR REPLACE {table} SET root = ?, path = CAST(? || substr(path, ?) AS BLOB) "
+                f"UPDATE OR IGNORE {table} SET root = ?, path = CAST(? || substr(path, ?) AS BLOB) "
                 f"WHERE {old.condition.sql}",
                 (new.root, new.folder, len(old.folder) + 1, *old.condition.values),
             )
@@ -121,22 +126,12 @@ class Roots:
             "AND other.root != files.root"
         ).fetchall()
 
-    def excluded(self) -> list[bytes]:
-        return [location for (location,) in self._tables.execute("SELECT location FROM excluded")]
+    def links(self) -> list[bytes]:
+        """Those that the last look at each root followed."""
+        rows = self._tables.execute("SELECT location, path FROM links JOIN roots ON roots.id = root")
+        return [location + path for location, path in rows]
 
-    def exclude(self, location: bytes) -> None:
-        """Keep `location` out of the root around it, if there is one. That covers earlier exclusions below it."""
-        self._tables.execute("DELETE FROM excluded WHERE location BETWEEN ? AND ?", below(location + b"/"))
-        if self.enclosing(location):
-            self._tables.insert("excluded", {"location": location}, replace=True)
-
-    def readmit(self, location: bytes) -> bool:
-        """Returns whether it was excluded."""
-        return bool(self._tables.execute("DELETE FROM excluded WHERE location = ?", (location,)).rowcount)
-
-    def move_exclusions(self, source: bytes, target: bytes) -> None:
-        self._tables.execute(
-            "UPDATE OR REPLACE excluded SET location = CAST(? || substr(location, ?) AS BLOB) "
-            "WHERE location BETWEEN ? AND ?",
-            (target, len(source) + 1, *below(source + b"/")),
-        )
+    def put_links(self, root: int, paths: Iterable[bytes]) -> None:
+        known = {path for (path,) in self._tables.execute("SELECT path FROM links WHERE root = ?", (root,))}
+        self._tables.each(f"DELETE FROM links WHERE root = {root} AND path = ?", zip(known - (wanted := set(paths))))
+        self._tables.each(f"INSERT INTO links (root, path) VALUES ({root}, ?)", zip(wanted - known))

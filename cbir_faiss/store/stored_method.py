@@ -6,9 +6,11 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from cbir_faiss.errors import CbirError, InvalidInputError, StorageError, UnknownMethodError
 from cbir_faiss.images.working import VERSION as IMAGE_VERSION
-from cbir_faiss.index import Settings, Shortlist, cache
+from cbir_faiss.index import Rows, Settings, Shortlist, cache
 from cbir_faiss.index.row_files import RowFiles
 from cbir_faiss.index.staleness import DEFAULT_RECALL
 from cbir_faiss.methods import Method, get_method
@@ -33,7 +35,15 @@ class StoredMethod(RowFiles):
 
     @property
     def remedy(self) -> str:
-        return f"Run `cbir index --redo {self.name}`."
+        return f"Run `cbir repair`, which needs no more than `cbir index --redo {self.name}` would."
+
+    @property
+    def damage(self) -> StorageError:
+        return StorageError(f"The '{self.name}' descriptors or their ids are damaged. {self.remedy}")
+
+    def fits(self, rows: Rows, image_ids: np.ndarray) -> bool:
+        """Whether each live row belongs to another of these images."""
+        return rows.live_count == len(np.intersect1d(rows.ids[rows.live], image_ids))
 
     @property
     def images(self) -> int:
@@ -60,6 +70,10 @@ class StoredMethod(RowFiles):
                 f"compared with new ones. Run `cbir index --redo {self.name}`."
             )
         return method
+
+    def is_comparable_with(self, other: "StoredMethod") -> bool:
+        makers = ("parameters", "dim", "revision", "image_version")
+        return all(getattr(self, name) == getattr(other, name) for name in makers)
 
     def require_same(self, method: Method) -> None:
         if method != self.method:

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cbir_faiss import durable
-from cbir_faiss.errors import IndexBusyError, IndexNotFoundError
+from cbir_faiss.errors import IndexBusyError
 from cbir_faiss.images.details import VERSION as DETAILS_VERSION
 from cbir_faiss.images.details import Details
 from cbir_faiss.images.formats import reader_version
@@ -23,9 +23,12 @@ from cbir_faiss.index import Rows, staleness
 from cbir_faiss.index.row_files import RowWriter
 from cbir_faiss.store import database
 from cbir_faiss.store.catalog import Catalog
+from cbir_faiss.store.conditions import one_of
+from cbir_faiss.store.faults import require_index, storage_errors
 from cbir_faiss.store.home import CATALOG, LOCK, THUMBNAILS, VECTOR_FILE
 from cbir_faiss.store.migrations import CATALOG_SCRIPTS, THUMBNAIL_SCRIPTS
 from cbir_faiss.store.records import File
+from cbir_faiss.store.roots import NOWHERE
 from cbir_faiss.store.stored_method import StoredMethod
 from cbir_faiss.store.thumbnails import Thumbnails
 
@@ -34,8 +37,8 @@ COMMIT_SECONDS = 2.0
 
 @contextlib.contextmanager
 def locked(directory: Path) -> Iterator[None]:
-    lock = filelock.FileLock(directory / LOCK)
-    with database.storage_errors(directory):
+    with storage_errors(directory):
+        lock = filelock.FileLock(directory / LOCK, mode=durable.file_mode(directory))
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
@@ -50,11 +53,14 @@ def locked(directory: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def open_writer(directory: Path) -> Iterator["Writer"]:
-    """Hold the index for writing. Leaving commits; an exception discards what is not yet committed."""
-    if not (directory / CATALOG).exists():
-        raise IndexNotFoundError(f"The index at {directory} has been deleted. Create it again with `cbir index`.")
+def open_writer(directory: Path, before: Callable[[], object] = lambda: None) -> Iterator["Writer"]:
+    """Hold the index for writing. Leaving commits; an exception discards what is not yet committed.
+
+    `before` is called under the lock, while no file is open yet.
+    """
+    require_index(directory)
     with locked(directory), contextlib.ExitStack() as stack:
+        before()
         catalog = Catalog(stack.enter_context(database.writing(directory / CATALOG, CATALOG_SCRIPTS)))
         if not (directory / THUMBNAILS).exists():
             database.create(directory / THUMBNAILS, THUMBNAIL_SCRIPTS)
@@ -94,6 +100,13 @@ class Writer:
     def append(self, name: str, ids: ArrayLike, descriptors: np.ndarray) -> None:
         self.methods[name] = self._row_writer.append(self.methods[name], ids, descriptors)
 
+    def stage(self, staged: StoredMethod, ids: ArrayLike, descriptors: np.ndarray) -> StoredMethod:
+        """Append to a generation that no reader sees until `put_method`."""
+        return self._row_writer.append(staged, ids, descriptors)
+
+    def stage_copy(self, staged: StoredMethod, rows: Rows, numbers: np.ndarray) -> StoredMethod:
+        return self._row_writer.copy(staged, rows, numbers)
+
     def put_photo(self, file: File, content_hash: bytes, size: Size, details: Details) -> int:
         """Record a new or edited file, and return its image's id."""
         row = file.columns | {"hash": content_hash, "width": size[0], "height": size[1]} | _detail_columns(details)
@@ -124,6 +137,15 @@ class Writer:
         """An image's committed descriptors and thumbnail no longer show its file."""
         self._retired.append(image_id)
         self._released_hashes.add(self._tables.value("SELECT hash FROM files WHERE id = ?", (image_id,)))
+
+    def hold(self, ids: Iterable[int]) -> int:
+        """Take images out of all results, but keep their rows and thumbnails for the day that their files return."""
+        sql, values = one_of("id", map(int, ids))
+        self._tables.execute(
+            f"INSERT INTO held (id, root, path, since) SELECT id, root, path, ? FROM files WHERE {sql}",
+            (int(time.time()), *values),
+        )
+        return self._tables.execute(f"UPDATE files SET root = {NOWHERE}, path = id WHERE {sql}", values).rowcount
 
     def delete(self, ids: Iterable[int]) -> int:
         count = 0
@@ -167,9 +189,9 @@ class Writer:
         """Copy the live rows of methods with many dead ones to new files, and delete unused files."""
         for name, old in list(self.methods.items()):
             # A copy of damaged rows would get a fresh checksum, and hide the damage from `verify`.
-            if staleness.is_sparse(old.row_count, old.images) and old.has_checksums_of(*old.mapped(self.directory)):
+            if staleness.is_sparse(old.row_count, old.images) and old.is_intact(self.directory):
                 rows = self.rows(name)
-                self.put_method(self._row_writer.copy(old, rows, rows.everything.numbers))
+                self.put_method(self.stage_copy(old.emptied(), rows, rows.everything.numbers))
                 self.commit()
                 self._delete_unused_files()
         self._delete_unused_files()

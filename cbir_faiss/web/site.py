@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 
 from cbir_faiss import ImageIndex, IndexNotFoundError, list_indexes
-from cbir_faiss.store.home import CATALOG, SUFFIX, index_directory
+from cbir_faiss.store.home import SUFFIX, index_directory
 from cbir_faiss.text import printable
 
 
@@ -15,7 +15,7 @@ class Site:
         self.main = printable(self.directory.stem if named else f"{self.directory.name.removesuffix(SUFFIX)} (folder)")
         self.shared = shared
         """Whether other machines can connect. Then only the main index is shown, and nothing is indexed."""
-        self._open: dict[Path, tuple[int, ImageIndex]] = {}
+        self._open: dict[Path, ImageIndex] = {}
         self._lock = threading.Lock()
 
     def indexes(self) -> dict[str, Path]:
@@ -25,10 +25,9 @@ class Site:
 
     def open(self, label: str) -> ImageIndex:
         directory = self.directory if label == self.main else self.indexes().get(label)
-        if directory is None or not (directory / CATALOG).exists():
+        if directory is None:
             raise IndexNotFoundError("There is no such index. Create one with `cbir index FOLDER`.")
-        identity = (directory / CATALOG).stat().st_ino  # it changes when an index is dropped and made anew
         with self._lock:
-            if self._open.get(directory, (None,))[0] != identity:
-                self._open[directory] = identity, ImageIndex.open(directory)
-            return self._open[directory][1]
+            if directory not in self._open:
+                self._open[directory] = ImageIndex.open(directory)
+            return self._open[directory]

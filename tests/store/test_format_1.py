@@ -116,7 +116,7 @@ def test_a_kill_at_any_point_of_the_migration_changes_no_result(index, tmp_path)
 
     expected, formats = results(index), set()
     steps = int(migrated(-1)[1].stdout)
-    for step in [*range(0, steps, steps // 10), steps - 1]:
+    for step in {*range(0, steps, steps // 10), steps - 1}:
         directory, done = migrated(step)
         assert done.returncode == -9
         with cbir.ImageIndex.open(directory) as killed:
@@ -149,7 +149,7 @@ def test_a_new_column_is_one_migration(photos, album, monkeypatch):
         "".join(f"ALTER TABLE {table} ADD x DEFAULT 1;" for table in ("files", "methods", "roots")),
     )
     before = contents(photos)
-    for module in ("reader", "writer"):
+    for module in ("reader", "writer", "migrations"):
         monkeypatch.setattr(f"cbir_faiss.store.{module}.CATALOG_SCRIPTS", later)
     with cbir.ImageIndex.open(photos.path) as index:
         assert (index.info()["format"], contents(index)) == (2, before)

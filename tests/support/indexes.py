@@ -8,7 +8,7 @@ from support.pictures import picture
 
 
 def counts(report):
-    keys = ("added", "updated", "moved", "removed", "unchanged", "failed", "skipped", "completed")
+    keys = ("added", "updated", "moved", "removed", "unchanged", "failed", "skipped", "completed", "returned")
     return {key: getattr(report, key) for key in keys if getattr(report, key)}
 
 

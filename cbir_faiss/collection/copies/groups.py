@@ -18,6 +18,7 @@ from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.kernels import read_only
 from cbir_faiss.progress import Progress
 from cbir_faiss.store.conditions import Condition
+from cbir_faiss.store.faults import REPAIR
 from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import Photo
 
@@ -35,7 +36,7 @@ def find_copies(snapshot: Snapshot, within: Condition, progress: Progress) -> li
 
     def thumbnail(number: int) -> bytes:
         if (stored := snapshot.thumbnail(identical[number][0])) is None:
-            raise StorageError(f"{identical[number][0].path} has no thumbnail to compare. Run `cbir index`.")
+            raise StorageError(f"{identical[number][0].path} has no sound thumbnail to compare. {REPAIR}")
         return stored
 
     links = Links(len(identical))

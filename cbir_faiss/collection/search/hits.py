@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Iterable
 
+import numpy as np
+
 from cbir_faiss.ranking.scored import Scored
 from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import Photo
@@ -33,6 +35,9 @@ def hits_of(snapshot: Snapshot, names: list[str], scored: Scored, k: int | None)
     scored = scored.best(k)
     ids = scored.ids.tolist()
     photos = snapshot.catalog.photos(ids)
+    # Format 1 kept no checksum of the ids, and reading the descriptors' takes too long for a search.
+    for name in names if len(photos) < len(ids) or not np.isfinite(scored.scores).all() else ():
+        raise snapshot.stored(name).damage
     hits = []
     for image_id, score, distances, parts in zip(
         ids, scored.scores.tolist(), scored.distances.T.tolist(), scored.parts.T.tolist(), strict=True

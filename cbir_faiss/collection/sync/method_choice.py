@@ -10,8 +10,11 @@ from cbir_faiss.store.stored_method import StoredMethod, require_method
 from cbir_faiss.store.writer import Writer
 
 
-def choose_methods(writer: Writer, methods: Methods, redo: str | Iterable[str], drop: str | Iterable[str]) -> None:
-    """Add the `methods` that the index lacks, empty those in `redo`, and remove those in `drop`."""
+def choose_methods(
+    writer: Writer, methods: Methods, redo: str | Iterable[str], drop: str | Iterable[str]
+) -> dict[str, StoredMethod]:
+    """Add the `methods` that the index lacks, and remove those in `drop`. Returns empty successors for `redo`."""
+    replacements = {}
     redone, dropped = ({names} if isinstance(names, str) else set(names) for names in (redo, drop))
     for name in sorted(dropped):
         writer.drop_method(require_method(writer.methods, name).name)
@@ -26,8 +29,14 @@ def choose_methods(writer: Writer, methods: Methods, redo: str | Iterable[str], 
             writer.put_method(StoredMethod.empty(get_method(choice)))
         elif name in redone:
             new = StoredMethod.empty(choice if isinstance(choice, Method) else old.method)
-            writer.put_method(dataclasses.replace(new, factory=old.factory, recall=old.recall))
+            new = dataclasses.replace(new, factory=old.factory, recall=old.recall)
+            if old.images and old.is_intact(writer.directory):
+                replacements[name] = new
+            else:  # there is nothing to lose
+                writer.put_method(new)
         elif isinstance(choice, Method):
             old.require_same(choice)
     if not writer.methods:
         raise InvalidInputError("An index needs at least one method. Add another first, or drop the whole index.")
+
+    return replacements

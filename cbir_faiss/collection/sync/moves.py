@@ -1,6 +1,8 @@
 """Recognises moved, renamed and merely touched files by their content hash, so that none is decoded again."""
 
+from cbir_faiss.collection.sync.removed import keep_out
 from cbir_faiss.collection.sync.report import SyncReport
+from cbir_faiss.collection.sync.vanishing import settle_gone
 from cbir_faiss.describing.jobs import Read, hash_files, is_postponed
 from cbir_faiss.describing.pipeline import Pipeline
 from cbir_faiss.store.changes import Changes
@@ -19,11 +21,12 @@ def follow_moves(writer: Writer, changes: Changes, pipeline: Pipeline, report: S
                 report.postpone(file, outcome.reason)
     report.unchanged += moves.settle_touched()
     places, overwritten = moves.find()
-    report.moved += len(places)
     report.removed += writer.delete(overwritten)
-    moves.apply(places)
+    report.returned += moves.apply(places)
+    report.moved += len(places) - report.returned
     if pipeline.gave_up or report.postponed:
         moves.put_off_unhashed()
-    report.removed += writer.delete(changes.gone())
+    keep_out(writer, changes, moves.withheld(), report)
+    settle_gone(writer, changes, report)
     moves.forget_hashes()
     writer.commit()

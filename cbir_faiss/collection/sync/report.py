@@ -15,6 +15,10 @@ class SyncReport:
     """Files whose content changed."""
     moved: int = 0
     removed: int = 0
+    held: int = 0
+    """Those of the removed images that are kept out of sight for 30 days, in case their files return."""
+    returned: int = 0
+    """Held images whose files are back."""
     unchanged: int = 0
     failed: int = 0
     """Picture files that cannot be read, whether found now or earlier."""
@@ -40,9 +44,13 @@ class SyncReport:
         counts["postponed"] = len(self.postponed)
         return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "No pictures found"
 
+    def note_held(self, count: int) -> None:
+        self.removed += count
+        self.held += count
+
     def postpone(self, file: File, reason: str) -> None:
         self.postponed.append(Failure(shown(file.location), "postponed", reason))
 
     def warn(self, message: str) -> None:
-        if message not in self.warnings:
+        if message not in self.warnings[-100:]:  # a repeat comes soon after the first, and there may be thousands
             self.warnings.append(message)

@@ -1,12 +1,14 @@
 """Brings the catalog, descriptors and thumbnails up to date with the files."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Executor
 
 import numpy as np
 
 from cbir_faiss.collection.sync.folders import renamed_roots
 from cbir_faiss.collection.sync.moves import follow_moves
+from cbir_faiss.collection.sync.redo import Redo
+from cbir_faiss.collection.sync.removed import note_witnesses
 from cbir_faiss.collection.sync.report import SyncReport
 from cbir_faiss.collection.sync.survey import survey
 from cbir_faiss.describing.jobs import POSTPONED, UNHASHED, Batch, Read, Unread, describing, read_headers
@@ -16,26 +18,40 @@ from cbir_faiss.methods import Method
 from cbir_faiss.progress import Progress
 from cbir_faiss.store.changes import Changes
 from cbir_faiss.store.records import File
+from cbir_faiss.store.stored_method import StoredMethod
 from cbir_faiss.store.writer import Writer
 
 
 class Sync:
-    def __init__(self, writer: Writer, executor: Executor, workers: int, progress: Progress) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        executor: Executor,
+        workers: int,
+        progress: Progress,
+        replacements: Mapping[str, StoredMethod],
+    ) -> None:
         self._writer, self._catalog = writer, writer.catalog
         self._pipeline = Pipeline(executor, workers, progress, writer.commit_if_due)
         self._changes = Changes(writer.catalog)
+        self._redo = Redo(writer, self._changes, replacements)
+        self._methods = [name for name in writer.methods if name not in replacements]
         self._report = SyncReport()
 
-    def run(self, roots: Sequence[int]) -> SyncReport:
+    def run(self, chosen: Collection[int]) -> SyncReport:
         report = self._report
-        mounts = survey(self._catalog.roots, roots, self._changes, report, self._pipeline.progress)
+        note_witnesses(self._catalog)
+        roots, mounts = survey(self._catalog, chosen, self._changes, report, self._pipeline.progress)
         follow_moves(self._writer, self._changes, self._pipeline, report)
+        self._redo.require_reachable()
         # Gaps are found first, so that a method that fails on a new file does not get it twice in one run.
         gaps = self._gaps()
         self._describe_pending()
         for names, lacking in gaps.items():
             self._complete(names, lacking)
         self._read_lacking_details()
+        self._writer.commit()
+        self._redo.run(self._pipeline, report)
         self._writer.commit()
 
         if self._pipeline.gave_up:
@@ -56,7 +72,7 @@ class Sync:
     def _describe_pending(self) -> None:
         pending, total = self._changes.pending()
         if total:
-            job = describing(self._describers(list(self._writer.methods)))
+            job = describing(self._describers(self._methods))
             for files, batch in self._pipeline.run("Describing", job, pending, total):
                 ids = [self._record(file, outcome) for file, outcome in zip(files, batch.outcomes, strict=True)]
                 self._store(ids, batch)
@@ -80,7 +96,8 @@ class Sync:
         if outcome.kind == POSTPONED or (file.id and outcome.kind in ("denied", "needs-extra")):
             self._report.postpone(file, outcome.reason)
         else:
-            self._report.removed += self._writer.delete([file.id] if file.id else [])
+            if file.id:  # it may be half copied, and be whole again soon
+                self._report.note_held(self._writer.hold([file.id]))
             self._writer.put_failure(file, outcome.kind, outcome.reason)
         return None
 
@@ -100,9 +117,9 @@ class Sync:
 
     def _gaps(self) -> dict[tuple[str, ...], np.ndarray]:
         """Image ids by the methods that they lack. Those that lack only a thumbnail come under no method."""
-        writer, images = self._writer, self._catalog.count()
+        writer, images = self._writer, self._catalog.count() + self._catalog.count_held()
         bare = writer.thumbnails.reconcile(self._catalog)
-        incomplete = [name for name, stored in writer.methods.items() if stored.images < images]
+        incomplete = [name for name in self._methods if writer.methods[name].images < images]
         names = list(self._describers(incomplete))
         if not names:
             return {(): bare} if len(bare) else {}
@@ -119,11 +136,14 @@ class Sync:
         return groups
 
     def _complete(self, names: Sequence[str], ids: np.ndarray) -> None:
-        job = describing(self._describers(names))
-        for files, batch in self._pipeline.run("Completing", job, *self._changes.unchanged(ids)):
+        job, (reachable, total) = describing(self._describers(names)), self._changes.unchanged(ids)
+        for files, batch in self._pipeline.run("Completing", job, reachable, total):
             same = [self._completed(file, outcome) for file, outcome in zip(files, batch.outcomes, strict=True)]
             self._report.completed += 0 if batch.method_errors else sum(map(bool, same))
             self._store(same, batch)
+
+        if names and total < len(ids) and self._report.offline:
+            self._report.warn(f"Images that are offline lack {', '.join(names)} until a run finds them.")
 
     def _read_lacking_details(self) -> None:
         """For images from before the index kept dates and cameras."""

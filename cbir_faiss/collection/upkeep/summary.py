@@ -25,7 +25,8 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
         "without_details": catalog.count_without_details(),
         "bytes": size,
         "roots": [shown(root) for root in catalog.roots.all().values()],
-        "excluded": [shown(location) for location in catalog.roots.excluded()],
+        "excluded": [shown(location) for location in catalog.exclusions.all()],
+        "held": catalog.count_held(),
         "methods": list(snapshot.methods),
         "default_method": snapshot.default_method,
         "details": {name: _details(snapshot, name) for name in snapshot.methods},
@@ -34,13 +35,15 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
 
 def _details(snapshot: Snapshot, name: str) -> dict[str, Any]:
     stored, settings, problem = snapshot.methods[name], None, None
+    images = stored.images
     try:
+        images = snapshot.rows(name).live_count
         settings = stored.read_settings(snapshot.directory)
         stored.describer()
     except CbirError as error:
         problem = str(error)
     return {
-        "images": stored.images,
+        "images": images,
         "dim": stored.dim,
         "metric": stored.metric,
         "parameters": json.loads(stored.parameters),

@@ -170,3 +170,32 @@ def test_recall_on_corel10800_through_faiss(data, tmp_path):
                 tenth = index.search(query, name, exact=True)[-1].distance
                 right += sum(hit.distance <= tenth for hit in index.search(query, name))
             assert right / (10 * len(queries)) >= 0.99, name
+
+
+@pytest.mark.parametrize("crop", [None, (0, 0, 48, 32)])
+def test_an_edited_photo_means_one_picture_with_or_without_a_crop(photos, album, crop):
+    shutil.copy(album / "0001.png", album / "as it was.png")
+    photos.refresh()
+    photo = photos.photo(album / "0001.png")
+    picture(2).save(album / "0001.png")
+    assert names(photos.search(photo, k=1, crop=crop)) == ["as it was.png"]
+    assert names(photos.search(photo.path, k=1, crop=crop)) == ["0002.png"]
+
+
+@pytest.mark.parametrize("seekable", [False, True])
+def test_a_failing_stream_is_not_blamed_on_the_index(photos, seekable):
+    class Failing(io.BytesIO):
+        def seekable(self):
+            return seekable
+
+        def read(self, size=-1):
+            raise ConnectionResetError(104, "Connection reset by peer")
+
+    with pytest.raises(cbir.UnreadableImageError, match="the given file: Connection reset"):
+        photos.search(Failing())
+
+
+def test_one_method_may_be_named_without_a_list(photos, tmp_path):
+    photos.rebuild("sch", factory="Flat")
+    assert photos.info()["details"]["sch"]["faiss"] == "Flat"
+    assert list(photos.export(tmp_path / "out", "sch")["methods"]) == ["sch"]
