@@ -21,7 +21,7 @@ def flush(file: IO[bytes]) -> None:
 
 def file_mode(directory: Path) -> int:
     """A new file is no more open than its directory, so one `chmod -R` shares an index for good."""
-    return directory.stat().st_mode & 0o666
+    return directory.stat().st_mode & 0o666 | 0o600
 
 
 def open_new(path: Path, mode: str) -> IO[bytes]:

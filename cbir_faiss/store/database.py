@@ -42,7 +42,7 @@ def files_of(path: Path) -> list[Path]:
 def is_ours(path: Path) -> bool:
     # Through SQLite, because closing any other handle on the file would drop this process's locks on it.
     try:
-        with contextlib.closing(_connect(path, "immutable=1")) as database:
+        with contextlib.closing(_connect(path, "mode=ro&immutable=1")) as database:
             database.execute("PRAGMA writable_schema = ON")  # read the header even of a truncated file
             return database.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID
     except sqlite3.DatabaseError:
@@ -60,7 +60,7 @@ class FrozenConnection(Connection):
 
 
 def connect_reader(path: Path) -> Connection:
-    return _following_the_log(path) or _connect(path, "immutable=1", FrozenConnection)
+    return _following_the_log(path) or _connect(path, "mode=ro&immutable=1", FrozenConnection)
 
 
 def begin_reading(connection: Connection, directory: Path, scripts: Scripts) -> None:

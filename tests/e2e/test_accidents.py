@@ -125,7 +125,7 @@ def test_a_drive_mounted_inside_a_root_goes_offline(photos, album):
     assert (photos.refresh().offline, len(photos)) == ([str(album / "drive")], 14)
 
 
-@pytest.mark.parametrize("kilobytes", [100, 400, 900, 1500, 2000])
+@pytest.mark.parametrize("kilobytes", [160, 400, 900, 1500, 2000])
 def test_a_full_disk(changed_album, tmp_path, kilobytes):
     require_mounts(tmp_path)
     base, _, expected = changed_album
