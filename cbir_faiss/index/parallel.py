@@ -1,6 +1,8 @@
 """Spreads NumPy and kernel work over as many threads as FAISS is allowed."""
 
 import contextlib
+import os
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -8,6 +10,16 @@ from typing import TypeVar
 import threadpoolctl
 
 Result = TypeVar("Result")
+
+
+def _leave_openmp_threads_behind() -> None:
+    """A forked child inherits OpenMP's record of its threads but not the threads, and would wait for them for ever."""
+    if faiss := sys.modules.get("faiss"):
+        faiss.omp_set_num_threads(1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_openmp_threads_behind)
 
 
 def map_blocks(work: Callable[[slice], Result], count: int, block: int) -> list[Result]:
