@@ -29,7 +29,7 @@ def write(path: Path, stamp: str, shortlist: Shortlist) -> None:
     import faiss
 
     arrays = io.BytesIO()
-    np.savez(arrays, allow_pickle=False, **shortlist.arrays())
+    np.savez(arrays, **shortlist.arrays())  # type: ignore[arg-type]
     header = json.dumps({"layout": _LAYOUT, "stamp": stamp, "settings": dataclasses.asdict(shortlist.settings)})
     sizes, digest = _SIZES.pack(arrays.tell(), len(header)), xxhash.xxh3_128()
     with durable.replacing(path) as file:
@@ -70,6 +70,7 @@ def read(path: Path, stamp: str, metric: Metric) -> Shortlist | None:
                 return None
             file.seek(header["arrays_at"])
             arrays = dict(np.load(io.BytesIO(file.read(header["arrays_size"]))))
+            arrays.pop("allow_pickle", None)  # NumPy 2.0 stored this keyword of `savez` as an array
             file.seek(0)  # through the open file: FAISS cannot open every path, and the path may be replaced
             index = faiss.read_index(faiss.BufferedIOReader(source := faiss.PyCallbackIOReader(file.read)))
             del source
