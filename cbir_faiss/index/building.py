@@ -26,12 +26,14 @@ def brought_up_to_date(
     if not staleness.wants_shortlist(rows.live_count, factory):
         return None
     own_index = factory is not None and not isinstance(factory, str)
-    if (
-        shortlist is None
-        or shortlist.settings.covered > len(rows)  # the rows were restored from a backup
-        or (not own_index and staleness.needs_training(shortlist.settings, rows.live_count))
-        or (not shortlist.is_extensible and shortlist.settings.covered < len(rows))
-    ):
+    if shortlist is not None and _can_go_on(shortlist, rows, own_index):
+        shortlist.extend(rows.matrix)
+        strays = np.count_nonzero(rows.live[shortlist.strays])
+        if not own_index and staleness.has_drifted(shortlist.settings, rows.live_count, int(strays)):
+            shortlist = None
+    else:
+        shortlist = None
+    if shortlist is None:
         try:
             shortlist = _trained(metric, rows, factory)
         except TrainingError:
@@ -39,10 +41,19 @@ def brought_up_to_date(
                 return None
             raise
         shortlist.settings.trained_at = rows.live_count
-    shortlist.extend(rows.matrix)
-    if staleness.needs_calibration(shortlist.settings, rows.live_count):
+        shortlist.extend(rows.matrix)
+    if staleness.needs_calibration(shortlist.settings, len(rows), rows.live_count):
         calibrate(shortlist, rows, recall)
     return shortlist
+
+
+def _can_go_on(shortlist: Shortlist, rows: Rows, own_index: bool) -> bool:
+    settings = shortlist.settings
+    return (
+        settings.covered <= len(rows)  # or the rows were restored from a backup
+        and (own_index or not staleness.needs_training(settings, rows.live_count))
+        and (shortlist.is_extensible or settings.covered == len(rows))
+    )
 
 
 def _trained(metric: Metric, rows: Rows, factory: Any) -> Shortlist:

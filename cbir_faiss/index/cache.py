@@ -21,7 +21,8 @@ from cbir_faiss.metrics import Metric
 _SIZES = struct.Struct("<QQ")
 _DIGEST = 16
 _CHUNK = 2**18
-_LAYOUT = 1
+_LAYOUT = 2
+_READABLE_LAYOUTS = (1, _LAYOUT)
 
 
 def write(path: Path, stamp: str, shortlist: Shortlist) -> None:
@@ -76,7 +77,13 @@ def read(path: Path, stamp: str, metric: Metric) -> Shortlist | None:
             del source
     except (FileNotFoundError, RuntimeError):
         return None
-    return CodedShortlist(metric, index, settings, **arrays) if arrays else FactoryShortlist(metric, index, settings)
+    # Layout 1 kept no residuals, so any row that came after training may be a stray.
+    strays = arrays.pop("strays") if "strays" in arrays else np.arange(settings.trained_at, settings.covered)
+    shortlist = (
+        CodedShortlist(metric, index, settings, **arrays) if arrays else FactoryShortlist(metric, index, settings)
+    )
+    shortlist.strays = strays
+    return shortlist
 
 
 def _header(file: IO[bytes], stamp: str) -> dict[str, Any] | None:
@@ -93,7 +100,7 @@ def _header(file: IO[bytes], stamp: str) -> dict[str, Any] | None:
     arrays_size, header_size = _SIZES.unpack(file.read(_SIZES.size))
     header_at = file.seek(size - _SIZES.size - header_size)
     header = json.loads(file.read(header_size)) | {"arrays_at": header_at - arrays_size, "arrays_size": arrays_size}
-    return header if (header["layout"], header["stamp"]) == (_LAYOUT, stamp) else None
+    return header if header["layout"] in _READABLE_LAYOUTS and header["stamp"] == stamp else None
 
 
 def _settings(header: dict[str, Any] | None, metric: Metric) -> Settings | None:

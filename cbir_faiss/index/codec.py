@@ -38,20 +38,21 @@ class Codec:
     bias_levels: np.ndarray
     """(2, 16): a coarse and a fine step of a row's bias around its list's."""
 
-    def encode(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's list, and its packed code."""
-        lists, codes, biases = self.quantise(embedded)
+    def encode(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's list, its packed code, and its squared distance from its centroid along all axes, kept or not."""
+        lists, codes, biases, residuals = self.quantise(embedded)
         _encode_biases(biases - self.list_biases[lists], self.bias_levels, codes)
-        return lists, codes
+        return lists, codes, residuals
 
-    def quantise(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def quantise(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         centred = embedded - self.mean
         projected = centred @ self.basis
         lists = nearest(projected, self.centroids)
         words = np.ascontiguousarray(self.codebook.transpose(2, 1, 0))
         codes, overlaps = _encode_residuals(projected, self.centroids, lists, words)
         norms = np.einsum("ij,ij->i", centred, centred) * (self.basis[:, 0] @ self.basis[:, 0])
-        return lists, codes, _ALIGNMENT * (norms - overlaps) - norms / 2
+        residuals = norms - 2 * (np.einsum("ij,ij->i", projected, self.centroids[lists]) + self.list_biases[lists])
+        return lists, codes, _ALIGNMENT * (norms - overlaps) - norms / 2, residuals
 
 
 def principal_axes(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -84,7 +85,7 @@ def train(mean: np.ndarray, basis: np.ndarray, projected: np.ndarray, embedded: 
 
     list_biases = -0.5 * np.einsum("ij,ij->i", centroids, centroids)
     codec = Codec(mean, basis, centroids, codebook, list_biases, np.zeros((BIAS_CODES, WORDS), np.float32))
-    homes, _, biases = codec.quantise(embedded)
+    homes, _, biases, _ = codec.quantise(embedded)
     low, high = np.quantile(biases - list_biases[homes], [0.0002, 0.9998])
     step = (high - low) / WORDS
     codec.bias_levels[0] = low + step * (np.arange(WORDS) + 0.5)

@@ -9,10 +9,10 @@ import numpy as np
 from cbir_faiss import durable
 from cbir_faiss.errors import StorageError, cause_of
 from cbir_faiss.index.building import FLAT_DIMS
-from cbir_faiss.index.calibration import calibrate
+from cbir_faiss.index.calibration import calibrate_efforts
 from cbir_faiss.index.factory_shortlist import FactoryShortlist
 from cbir_faiss.index.rows import Rows, Selection
-from cbir_faiss.index.shortlist import Effort, list_count
+from cbir_faiss.index.shortlist import Effort, Proposal, list_count
 from cbir_faiss.metrics import Metric
 
 
@@ -36,9 +36,11 @@ class _ById(FactoryShortlist):
         self._rows = rows
         self.add(rows.matrix, np.flatnonzero(rows.live), rows.ids[rows.live])
 
-    def candidates(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> np.ndarray:
-        ids = super().candidates(queries, effort)
-        return self._rows.find(ids.ravel()).reshape(ids.shape)
+    def propose(
+        self, queries: np.ndarray, effort: Effort, among: Selection | None = None, known: Proposal | None = None
+    ) -> Proposal:
+        by_id = super().propose(queries, effort)
+        return by_id._replace(rows=self._rows.find(by_id.rows.ravel()).reshape(by_id.rows.shape))
 
 
 def export(path: Path, metric: Metric, rows: Rows, factory: str, recall: float) -> dict[str, Any]:
@@ -49,7 +51,7 @@ def export(path: Path, metric: Metric, rows: Rows, factory: str, recall: float) 
         with durable.replacing(path) as file:
             if rows.live_count:
                 shortlist = _ById(FactoryShortlist.train(metric, rows.matrix, np.flatnonzero(rows.live), factory), rows)
-                calibrate(shortlist, rows, recall)
+                calibrate_efforts(shortlist, rows, recall)
                 index, searches = shortlist.index, _searches(shortlist, rows.live_count)
                 if shortlist.knob:
                     faiss.ParameterSpace().set_index_parameter(index, shortlist.knob, searches[10][shortlist.knob])
@@ -68,7 +70,7 @@ def export(path: Path, metric: Metric, rows: Rows, factory: str, recall: float) 
 def _searches(shortlist: FactoryShortlist, count: int) -> dict[int, dict[str, Any]]:
     searches = {}
     for k, (breadth, length) in shortlist.settings.efforts.items():
-        knob = {shortlist.knob: breadth or max(shortlist.breadths())[0]} if shortlist.knob else {}
+        knob = {shortlist.knob: breadth or shortlist.widest} if shortlist.knob else {}
         length = length if shortlist.is_extensible else max(breadth, length)
         searches[k] = {**knob, "shortlist": min(length or count, count), "recall": shortlist.settings.recall[k]}
     return searches

@@ -9,8 +9,9 @@ import faiss
 import numpy as np
 
 from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.index import inverted
 from cbir_faiss.index.rows import Selection
-from cbir_faiss.index.shortlist import BYTE_COST, Effort, Settings, Shortlist, ladder, training_rows
+from cbir_faiss.index.shortlist import BYTE_COST, Effort, Proposal, Settings, Shortlist, ladder, training_rows
 from cbir_faiss.kernels import read_only
 from cbir_faiss.metrics import Metric
 
@@ -18,6 +19,8 @@ _ADD_ROWS = 65_536
 _FIXED_GRAPHS = (faiss.IndexNSG, faiss.IndexNNDescent)
 _GRAPHS = (faiss.IndexHNSW, *_FIXED_GRAPHS)
 _FEWEST_GRAPH_ROWS = 1000
+_DECODED = (faiss.IndexScalarQuantizer, faiss.IndexPQ)
+"""Not every kind can be trusted with `sa_decode`: a fast-scan index that was read from a file crashes in it."""
 
 
 class TrainingError(InvalidInputError):
@@ -56,7 +59,10 @@ class FactoryShortlist(Shortlist):
         top = faiss.downcast_index(index)
         self._searched = faiss.downcast_index(top.base_index) if isinstance(top, faiss.IndexRefine) else top
         self._core, self._needs_ids, self._is_refined = self._searched, False, False
+        self._transforms: list[Any] = []
         while isinstance(self._core, faiss.IndexPreTransform | faiss.IndexIDMap | faiss.IndexRefine):
+            if isinstance(self._core, faiss.IndexPreTransform):
+                self._transforms += [self._core.chain.at(step) for step in range(self._core.chain.size())]
             self._needs_ids |= isinstance(self._core, faiss.IndexIDMap)
             self._is_refined |= (refines := isinstance(self._core, faiss.IndexRefine))
             self._core = faiss.downcast_index(self._core.base_index if refines else self._core.index)
@@ -95,8 +101,38 @@ class FactoryShortlist(Shortlist):
     def is_extensible(self) -> bool:
         return not isinstance(self._core, _FIXED_GRAPHS)
 
-    def extend(self, matrix: np.ndarray) -> None:
-        self.add(matrix, np.arange(self.settings.covered, len(matrix)))
+    def _take_in(self, matrix: np.ndarray) -> np.ndarray:
+        start = self.settings.covered
+        self.add(matrix, np.arange(start, len(matrix)))
+        blocks = (matrix[first : first + _ADD_ROWS] for first in range(start, len(matrix), _ADD_ROWS))
+        return np.concatenate([self._routed(self.metric.map_rows(block), 1)[2] for block in blocks])
+
+    def _routed(self, embedded: np.ndarray, breadth: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Squared distances to the nearest lists, those lists, and each row's residual."""
+        transformed = embedded
+        for transform in self._transforms:
+            transformed = transform.apply(transformed)
+        residuals = self._lost(embedded, transformed)
+        if not isinstance(self._core, faiss.IndexIVF):
+            return np.empty((len(embedded), 0), np.float32), np.empty((len(embedded), 0), np.int64), residuals
+        gaps, lists = self._core.quantizer.search(transformed, min(breadth, self.widest))
+        return gaps, lists, residuals + gaps[:, 0]
+
+    def _lost(self, embedded: np.ndarray, restored: np.ndarray) -> np.ndarray:
+        """The squared error of a round trip through the codes and transforms, or 0 where FAISS cannot make one."""
+        coder = faiss.downcast_index(self._core.storage) if isinstance(self._core, _GRAPHS) else self._core
+        try:
+            if isinstance(coder, _DECODED):
+                restored = coder.sa_decode(coder.sa_encode(restored))
+            for transform in reversed(self._transforms):
+                restored = transform.reverse_transform(restored)
+        except RuntimeError:
+            restored = embedded
+        lost = embedded - restored
+        return np.einsum("ij,ij->i", lost, lost)
+
+    def _homes(self) -> np.ndarray:
+        return inverted.homes(self._core) if isinstance(self._core, faiss.IndexIVF) else np.empty(0, np.int32)
 
     def add(self, matrix: np.ndarray, rows: np.ndarray, labels: np.ndarray | None = None) -> None:
         """Add `matrix[rows]`, labelled by `labels`, or else by row number."""
@@ -110,13 +146,22 @@ class FactoryShortlist(Shortlist):
                 self.index.add(embedded)
             self.settings.covered += len(embedded)
 
-    def candidates(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> np.ndarray:
+    def propose(
+        self, queries: np.ndarray, effort: Effort, among: Selection | None = None, known: Proposal | None = None
+    ) -> Proposal:
+        embedded = self.metric.map_queries(queries) if known is None else known.routes
+        gaps, lists, residuals = self._routed(embedded, effort.breadth)
+        if isinstance(self._searched, faiss.IndexIVFFlat):  # the lists need not be chosen twice
+            found = inverted.scan(self._core, embedded, lists, gaps, effort.length)
+            return Proposal(*found, lists, residuals, embedded)
         # A fixed graph's search is as wide as the list asked for, and never ends if that outnumbers its rows.
         asked = effort.length if self.is_extensible else min(max(effort), self._core.ntotal)
         parameters = self._parameters(effort.breadth)
         if self._is_refined and parameters:
             parameters = faiss.IndexRefineSearchParameters(base_index_params=parameters)
-        return self._searched.search(self.metric.map_queries(queries), asked, params=parameters)[1][:, : effort.length]
+        scores, rows = self._searched.search(embedded, asked, params=parameters)
+        found = np.ascontiguousarray(rows[:, : effort.length]), scores[:, : effort.length]
+        return Proposal(*found, lists, residuals, embedded)
 
     def _parameters(self, breadth: int) -> Any:
         if isinstance(self._core, faiss.IndexIVF):

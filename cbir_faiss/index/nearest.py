@@ -70,27 +70,6 @@ def within(
 
 
 @kernel
-def usable(candidates: np.ndarray, allowed: np.ndarray, covered: int, most: int) -> tuple[np.ndarray, int, int]:
-    """The first `most` allowed candidates, then the allowed rows that FAISS does not hold yet.
-
-    Also how many of them FAISS proposed, and how many it proposed in all.
-    """
-    rows = np.empty(most + max(0, len(allowed) - covered), np.int64)
-    count = proposed = 0
-    for row in candidates:
-        proposed += row >= 0
-        if count < most and 0 <= row < len(allowed) and allowed[row]:
-            rows[count] = row
-            count += 1
-    kept = count
-    for row in range(covered, len(allowed)):
-        if allowed[row]:
-            rows[count] = row
-            count += 1
-    return rows[:count], kept, proposed
-
-
-@kernel
 def _offer(
     heap_distances: np.ndarray,
     heap_ids: np.ndarray,

@@ -1,62 +1,155 @@
-"""Approximate search: FAISS proposes, the true metric decides."""
+"""Approximate search: FAISS proposes, the true metric decides, and each query's evidence says how far to look."""
 
 import math
 
 import numpy as np
 
-from cbir_faiss.index.calibration import rerank_cost, scan_cost
-from cbir_faiss.index.nearest import Nearest, scan, usable
+from cbir_faiss.index import evidence
+from cbir_faiss.index.nearest import Nearest, scan
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.index.rows import Rows, Selection
-from cbir_faiss.index.shortlist import Effort, Shortlist
+from cbir_faiss.index.shortlist import Effort, Proposal, Shortlist
+from cbir_faiss.kernels import read_only
 
 _BATCH_CANDIDATES = 2**19
-_STEP = 3
 _SELECTING_FROM = 1.25  # below it, a slightly longer list costs less than FAISS's look-ups in the selection
+_LIST_DEPTHS, _PLACE_DEPTHS = 7.5, 5.0
+"""At a target of 0.99, a search must reach this many times as deep as its nearest candidates lay."""
+_ODD_CAUTION = 1.7
+"""So much deeper must an odd query look: one that lies far from all rows, or that the index represents poorly."""
+_LEAST_STEP, _STEP, _OVERSHOOT = 1.5, 3, 1.1
+_FEW_STRAYS = 64
+_RESERVE = 60
+"""FAISS is asked for so many more candidates than are measured, so that lengthening seldom needs it again."""
 
 
-def search(
-    shortlist: Shortlist, rows: Rows, queries: np.ndarray, k: int, among: Selection
-) -> tuple[np.ndarray, np.ndarray]:
-    """The search widens where removals or a filter thin the candidates out, and for a query far from all rows."""
-    metric, settings, covered = shortlist.metric, shortlist.settings, shortlist.settings.covered
-    thinning = max(covered, len(rows)) / max(among.count, 1)
-    # The k nearest of one row in n lie where the n·k nearest of all rows do.
-    length, breadth = settings.effort(k).length, settings.effort(round(k * thinning)).breadth
-    selects = shortlist.takes_selections and thinning > _SELECTING_FROM
-    skipped = 1 if selects else thinning
-    nearest = Nearest(len(queries), k)
+def rerank_cost(dim: int) -> float:
+    """Nanoseconds for FAISS to keep a candidate and for us to measure it."""
+    return 80 + 0.25 * dim
 
-    def effort(factor: float) -> Effort:
-        return Effort(math.ceil(breadth * factor), min(math.ceil(length * skipped * factor), covered))
 
-    def is_dearer_than_scanning(factor: float) -> bool:
-        cost = shortlist.search_cost(effort(factor).breadth) + effort(factor).length * rerank_cost(queries.shape[1])
-        return not breadth or (thinning * factor > 1.5 and among.count * scan_cost(queries.shape[1]) < cost)
+def scan_cost(dim: int) -> float:
+    return 3 + 0.12 * dim
 
-    def candidates(queries: np.ndarray, factor: float) -> np.ndarray:
-        return shortlist.candidates(queries, effort(factor), among if selects else None)
 
-    def measured(query: np.ndarray, proposed: np.ndarray, factor: float, most: int) -> tuple[np.ndarray, np.ndarray]:
-        chosen, kept, offered = usable(proposed, among.mask, covered, most)
-        if kept < max(k, 0.8 * min(most, most if selects else offered / skipped)):
-            return again(query, _STEP * factor, most)
-        return metric.measure(query, rows.matrix, chosen), chosen
+class Search:
+    """For the k nearest among some rows. A query is searched ever more widely until its evidence is content."""
 
-    def again(query: np.ndarray, factor: float, most: int) -> tuple[np.ndarray, np.ndarray]:
-        if is_dearer_than_scanning(factor):
-            return metric.measure(query, rows.matrix, among.numbers), among.numbers
-        return measured(query, candidates(query, factor)[0], factor, most)
+    def __init__(self, shortlist: Shortlist, rows: Rows, k: int, among: Selection, target: float) -> None:
+        self._shortlist, self._rows, self._k, self._among = shortlist, rows, k, among
+        settings, dim = shortlist.settings, rows.matrix.shape[1]
+        thinning = max(settings.covered, len(rows)) / max(among.count, 1)
+        selects = shortlist.takes_selections and thinning > _SELECTING_FROM
+        self._selection, self._skipped = (among, 1.0) if selects else (None, thinning)
+        self._witnesses = max(20, k + min(k, 100))
+        self._strictness = (0.01 / max(1 - target, 1e-6)) ** 0.3
+        self._rerank_cost, self._scan_cost = rerank_cost(dim), among.count * scan_cost(dim)
+        # The k nearest of one row in n lie where the n·k nearest of all rows do.
+        breadth, length = settings.effort(round(k * thinning)).breadth, settings.effort(k).length
+        # Only a spare half can show that the nearest stand early.
+        length = max(math.ceil(length * settings.opening), 2 * self._witnesses)
+        # A graph is searched at least as widely as its list is long, so a narrower breadth would widen in vain.
+        least = 0 if len(shortlist.homes) else length + _RESERVE
+        self._opening = Effort(min(max(math.ceil(breadth * settings.opening), least), shortlist.widest), length)
+        self._scans = not breadth or (thinning > 1.5 and self._scan_cost < self._cost(self._opening))
 
-    def search_for(part: slice) -> None:
-        for number, proposed in enumerate(candidates(queries[part], 1), part.start):
-            query = queries[number : number + 1]
-            distances, chosen = measured(query, proposed, 1, length)
-            if np.count_nonzero(distances <= settings.reach) < min(k, 10) and len(chosen) < among.count:
-                distances, chosen = again(query, _STEP, _STEP * length)
-            nearest.offer(number, distances, chosen, rows.ids)
+    def nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and ids, nearest first."""
+        if self._scans:
+            return self._scan(queries)
+        nearest, doubtful = Nearest(len(queries), self._k), []
 
-    if is_dearer_than_scanning(1):
-        return scan(metric, rows, queries, k, among, rows.ids)
-    map_blocks(search_for, len(queries), max(1, min(256, _BATCH_CANDIDATES // effort(1).length)))
-    return nearest.sorted()
+        def search_for(part: slice) -> None:
+            proposals = self._propose(queries[part], self._opening)
+            for place, number in enumerate(range(part.start, part.stop)):
+                if found := self._measured(queries[number : number + 1], proposals, place, self._among.mask):
+                    nearest.offer(number, *found, self._rows.ids)
+                else:
+                    doubtful.append(number)
+
+        map_blocks(search_for, len(queries), max(1, min(256, _BATCH_CANDIDATES // self._asked(self._opening).length)))
+        distances, ids = nearest.sorted()
+        if doubtful:  # together, so that each row is read once for many
+            distances[doubtful], ids[doubtful] = self._scan(read_only(queries[doubtful]))
+        return distances, ids
+
+    def measured_without(self, query: np.ndarray, absent: np.ndarray) -> np.ndarray:
+        """All distances that the search for one query would measure if the `absent` rows were not there."""
+        allowed, found = self._among.mask.copy(), None
+        allowed[absent] = False
+        if not self._scans:
+            proposal = self._propose(query, self._opening, spare=len(absent))
+            found = self._measured(query, proposal, 0, read_only(allowed), len(absent))
+        if found:
+            return found[0][0]
+        return self._shortlist.metric.measure(query, self._rows.matrix, np.flatnonzero(allowed))[0]
+
+    def _scan(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return scan(self._shortlist.metric, self._rows, queries, self._k, self._among, self._rows.ids)
+
+    def _asked(self, effort: Effort, spare: int = 0) -> Effort:
+        """FAISS also proposes rows that are not allowed, unless it keeps to the selection."""
+        length = math.ceil((effort.length + _RESERVE) * self._skipped) + spare
+        return Effort(effort.breadth, min(length, self._shortlist.settings.covered))
+
+    def _cost(self, effort: Effort) -> float:
+        return self._shortlist.search_cost(effort.breadth) + effort.length * self._skipped * self._rerank_cost
+
+    def _propose(self, queries: np.ndarray, effort: Effort, known: Proposal | None = None, spare: int = 0) -> Proposal:
+        return self._shortlist.propose(queries, self._asked(effort, spare), self._selection, known)
+
+    def _measured(
+        self, query: np.ndarray, proposal: Proposal, place: int, allowed: np.ndarray, spare: int = 0
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Distances and the rows that they are to, or None where only a scan would be safe."""
+        shortlist, settings = self._shortlist, self._shortlist.settings
+        effort, longest, last_tenth = self._opening, self._opening.length, math.inf
+        residual, caution = float(proposal.residuals[place]), 1.0
+        if 0 < settings.usual_residual < residual:
+            caution = min((residual / settings.usual_residual) ** 2, _ODD_CAUTION)
+        while True:
+            rows, lists = evidence.usable(proposal.rows[place], allowed, effort.length), proposal.lists[place]
+            distances = shortlist.metric.measure(query, self._rows.matrix, rows)
+            if len(rows) < 1.5 * self._witnesses:  # a filter or removals have thinned them out
+                breadth, length = math.inf, math.inf
+            else:
+                list_depth, depth, tenth = evidence.depths(
+                    distances[0], rows, self._witnesses, shortlist.homes, lists, shortlist.widest
+                )
+                caution = _ODD_CAUTION if tenth > settings.reach else caution
+                breadth = self._strictness * caution * _LIST_DEPTHS * list_depth
+                if not len(lists):  # a graph gives no depth, so an odd query goes on while it finds nearer rows
+                    breadth = math.inf if caution == _ODD_CAUTION and tenth < last_tenth else 0
+                length = self._witnesses + self._strictness * caution * _PLACE_DEPTHS * depth
+                length, last_tenth = length * effort.length / len(rows), tenth
+            wider = Effort(min(_raised(effort.breadth, breadth), shortlist.widest), _raised(effort.length, length))
+            if wider == effort:
+                is_unusual = caution > 1 or residual >= settings.usual_residual
+                return self._completed(query, distances, rows, allowed, is_unusual)
+            if self._cost(wider) > self._scan_cost:
+                return None
+            if wider.breadth > effort.breadth or wider.length > longest + _RESERVE:
+                longest = wider.length if wider.length > longest + _RESERVE else longest
+                known = Proposal(*(field[place : place + 1] for field in proposal))
+                proposal, place = self._propose(query, Effort(wider.breadth, longest), known, spare), 0
+            effort = wider
+
+    def _completed(
+        self, query: np.ndarray, distances: np.ndarray, rows: np.ndarray, allowed: np.ndarray, is_unusual: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """With the rows that FAISS cannot be relied on to propose. Only an unusual query can lie near a stray."""
+        strays, covered = self._shortlist.strays, self._shortlist.settings.covered
+        if not is_unusual and len(strays) > _FEW_STRAYS:
+            strays = strays[:0]
+        if not len(strays) and covered >= len(allowed):
+            return distances, rows
+        beside = evidence.overlooked(strays, rows, covered, allowed)
+        more = self._shortlist.metric.measure(query, self._rows.matrix, beside)
+        return np.concatenate([distances, more], axis=1), np.concatenate([rows, beside])
+
+
+def _raised(current: int, needed: float) -> int:
+    """Each round has its price, so a step is never small. The evidence of a narrow search is rough, so never huge."""
+    if needed <= current:
+        return current
+    return math.ceil(min(max(_OVERSHOOT * needed, _LEAST_STEP * current), _STEP * current))

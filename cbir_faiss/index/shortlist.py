@@ -1,6 +1,7 @@
 """A FAISS index that proposes candidate rows, with the effort that calibration found it to need."""
 
 import dataclasses
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from cbir_faiss.metrics import Metric
 
 BYTE_COST = 0.055
 """Nanoseconds to scan a byte of an inverted list. Costs only rank settings, so a rough model is enough."""
+_USUAL_QUANTILE, _STRAY_QUANTILE, _STRAY_FACTOR = 0.9, 0.9998, 2.0
 
 
 class Effort(NamedTuple):
@@ -20,6 +22,20 @@ class Effort(NamedTuple):
     """`nprobe` or `efSearch`. 0 where only a full scan reaches the recall target."""
     length: int
     """Candidates to re-rank."""
+
+
+class Proposal(NamedTuple):
+    """What FAISS proposes for some queries. Each field has one row per query."""
+
+    rows: np.ndarray
+    """Row numbers, the likeliest first, padded with −1."""
+    scores: np.ndarray
+    lists: np.ndarray
+    """The inverted lists that were probed, the likeliest first. Other kinds of index leave it without columns."""
+    residuals: np.ndarray
+    """How much of each query the index cannot represent, as a squared length."""
+    routes: np.ndarray
+    """Whatever else the shortlist has worked out and can use again for a wider search."""
 
 
 @dataclasses.dataclass
@@ -32,12 +48,21 @@ class Settings:
     """The index holds the rows before this one. Its labels are row numbers."""
     trained_at: int = 0
     calibrated_at: int = 0
+    calibrated_rows: int = 0
+    """`calibrated_at` counts the live rows, and this all rows. It is 0 in files that kept no residuals."""
     efforts: dict[int, Effort] = dataclasses.field(default_factory=dict)
-    """For k = 10 and 100."""
+    """For k = 10 and 100: what would reach the target if every query were given the same."""
+    opening: float = 1.0
+    """The share of that effort with which a search begins."""
     recall: dict[int, float] = dataclasses.field(default_factory=dict)
-    """Estimated, for k = 1, 10 and 100."""
+    """Measured with the real search, for k = 1, 10 and 100."""
     reach: float = 0.0
     """A query whose tenth neighbour lies farther than this is unlike those that calibration saw."""
+    usual_residual: float = 0.0
+    """Nine in ten of the training rows have a smaller one."""
+    stray_residual: float = 0.0
+    """A row with a larger one is a stray."""
+    strays_at_training: int = 0
 
     def effort(self, k: int) -> Effort:
         """Between and past the calibrated values of k, effort follows a power law."""
@@ -62,14 +87,45 @@ class Shortlist(ABC):
         self.index = index
         """The `faiss.Index`."""
         self.settings = settings
+        self.strays = np.empty(0, np.int64)
+        """The rows, ascending, that the index represents so poorly that it may not propose them when it should."""
 
-    @abstractmethod
     def extend(self, matrix: np.ndarray) -> None:
-        """Add the rows of `matrix` that are not yet covered."""
+        """Add the rows of `matrix` that are not yet covered, and note the strays among them."""
+        start = self.settings.covered
+        if start == len(matrix):
+            return
+        residuals = self._take_in(matrix)
+        if not start:
+            usual, rare = np.quantile(residuals, [_USUAL_QUANTILE, _STRAY_QUANTILE]).tolist()
+            # The multiple catches a foreign minority among the training rows, which would set the rare value itself.
+            self.settings.usual_residual, self.settings.stray_residual = usual, min(rare, _STRAY_FACTOR * usual)
+        self.strays = np.append(self.strays, start + np.flatnonzero(residuals > self.settings.stray_residual))
+        if not start:
+            self.settings.strays_at_training = len(self.strays)
+        self.__dict__.pop("homes", None)
+
+    @functools.cached_property
+    def homes(self) -> np.ndarray:
+        """The inverted list of each covered row. It is empty for other kinds of index."""
+        return self._homes()
+
+    @functools.cached_property
+    def widest(self) -> int:
+        return max(self.breadths())[0]
 
     @abstractmethod
-    def candidates(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> np.ndarray:
-        """(queries, length) row numbers, the likeliest first, padded with −1. See `takes_selections` for `among`."""
+    def _take_in(self, matrix: np.ndarray) -> np.ndarray:
+        """Add the rows that are not yet covered, and return their residuals."""
+
+    @abstractmethod
+    def _homes(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def propose(
+        self, queries: np.ndarray, effort: Effort, among: Selection | None = None, known: Proposal | None = None
+    ) -> Proposal:
+        """See `takes_selections` for `among`. `known`, for one query, is a narrower search that may be built on."""
 
     @abstractmethod
     def breadths(self) -> Iterator[tuple[int, float]]:
@@ -86,7 +142,7 @@ class Shortlist(ABC):
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What must be stored beside the FAISS index."""
-        return {}
+        return {"strays": self.strays}
 
 
 def ladder(first: int, last: int) -> Iterator[int]:

@@ -10,7 +10,8 @@ UNCOVERED_ROWS = 512
 """So many new rows are scanned beside the shortlist before FAISS takes them in."""
 _DEAD_SHARE = 0.2
 _RETRAIN_GROWTH = 2.0
-_RECALIBRATE_CHANGE = 0.2
+_RECALIBRATE_CHANGE = 0.05
+_NEW_STRAYS, _NEW_STRAY_SHARE = 256, 0.002
 
 
 def is_sparse(rows: int, live: int) -> bool:
@@ -30,15 +31,24 @@ def is_stale(settings: Settings | None, rows: int, live: int, factory: object) -
     """Whether a shortlist with these settings, or the lack of one, no longer suits the rows."""
     if settings is None:
         return wants_shortlist(live, factory)
-    return not 0 <= rows - settings.covered <= UNCOVERED_ROWS or needs_calibration(settings, live)
+    return not 0 <= rows - settings.covered <= UNCOVERED_ROWS or needs_calibration(settings, rows, live)
 
 
 def needs_training(settings: Settings, live: int) -> bool:
-    return live > _RETRAIN_GROWTH * settings.trained_at
+    """Whether the rows have doubled, or the shortlist comes from a file that kept no residuals."""
+    return live > _RETRAIN_GROWTH * settings.trained_at or not settings.calibrated_rows
 
 
-def needs_calibration(settings: Settings, live: int) -> bool:
-    return abs(live - settings.calibrated_at) > _RECALIBRATE_CHANGE * settings.calibrated_at
+def has_drifted(settings: Settings, live: int, strays: int) -> bool:
+    """Whether there are more strays than growth alone explains, and enough for training to cost less than they do."""
+    return strays > _RETRAIN_GROWTH * settings.strays_at_training + max(_NEW_STRAYS, _NEW_STRAY_SHARE * live)
+
+
+def needs_calibration(settings: Settings, rows: int, live: int) -> bool:
+    """Additions and removals both count, so that replacing rows does not pass for standing still."""
+    added = rows - settings.calibrated_rows
+    removed = settings.calibrated_at + added - live
+    return added + removed > _RECALIBRATE_CHANGE * settings.calibrated_at
 
 
 def checked_recall(recall: float) -> float:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cbir_faiss.arguments import positive
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.index import nearest, saving, searching, staleness
+from cbir_faiss.index import nearest, sampling, saving, searching, staleness
 from cbir_faiss.index.locks import ReadWriteLock
 from cbir_faiss.index.rows import Rows, Selection, checked_ids
 from cbir_faiss.index.shortlist import Shortlist
@@ -84,7 +84,24 @@ class MetricView:
             among = self._selection(ids)
             if exact or self.shortlist is None or k >= among.count:
                 return nearest.scan(self.metric, self._rows, matrix, k, among, self._rows.ids)
-            return searching.search(self.shortlist, self._rows, matrix, k, among)
+            return searching.Search(self.shortlist, self._rows, k, among, self.recall).nearest(matrix)
+
+    def sampled_recall(self, count: int = sampling.CHECKED_QUERIES) -> float:
+        """Recall@10 of `search` against exact search, for `count` seeded draws from the rows as they are now.
+
+        Each draw's near-copies are treated as absent. Compare the result with `least_sampled_recall`.
+        """
+        count = positive("count", count)
+        self._catch_up()
+        with self._lock:
+            if self.shortlist is None or not len(self):
+                return 1.0
+            sample = sampling.Sample(self.metric, self._rows, sampling.drawn_rows(self._rows, count))
+            return sample.recalls(self.shortlist, 10, self.recall)[10]
+
+    def least_sampled_recall(self, count: int = sampling.CHECKED_QUERIES) -> float:
+        """An index that meets its target gives a lower `sampled_recall(count)` at most once in 100,000 times."""
+        return sampling.least_plausible_recall(self.recall, positive("count", count))
 
     def range_search(
         self, queries: ArrayLike, radius: float, *, ids: Among = None
