@@ -15,9 +15,11 @@ _BATCH_CANDIDATES = 2**19
 _SELECTING_FROM = 1.25  # below it, a slightly longer list costs less than FAISS's look-ups in the selection
 _LIST_DEPTHS, _PLACE_DEPTHS = 7.5, 5.0
 """At a target of 0.99, a search must reach this many times as deep as its nearest candidates lay."""
-_ODD_CAUTION = 1.7
-"""So much deeper must an odd query look: one that lies far from all rows, or that the index represents poorly."""
+_ODD_CAUTION, _STRAY_CAUTION = 1.7, 3.0
+"""So much deeper must a query look if it lies far from all rows, or if as a row it would be a stray."""
 _LEAST_STEP, _STEP, _OVERSHOOT = 1.5, 3, 1.1
+_CHEAP_COST = 100_000
+"""Nanoseconds that any unusual query may spend: in a smaller collection, safety costs next to nothing."""
 _FEW_STRAYS = 64
 _RESERVE = 60
 """FAISS is asked for so many more candidates than are measured, so that lengthening seldom needs it again."""
@@ -105,7 +107,9 @@ class Search:
         shortlist, settings = self._shortlist, self._shortlist.settings
         effort, longest, last_tenth = self._opening, self._opening.length, math.inf
         residual, caution = float(proposal.residuals[place]), 1.0
-        if 0 < settings.usual_residual < residual:
+        if 0 < settings.stray_residual < residual:
+            caution = _STRAY_CAUTION
+        elif 0 < settings.usual_residual < residual:
             caution = min((residual / settings.usual_residual) ** 2, _ODD_CAUTION)
         while True:
             rows, lists = evidence.usable(proposal.rows[place], allowed, effort.length), proposal.lists[place]
@@ -116,12 +120,15 @@ class Search:
                 list_depth, depth, tenth = evidence.depths(
                     distances[0], rows, self._witnesses, shortlist.homes, lists, shortlist.widest
                 )
-                caution = _ODD_CAUTION if tenth > settings.reach else caution
+                caution = max(caution, _ODD_CAUTION) if tenth > settings.reach else caution
                 breadth = self._strictness * caution * _LIST_DEPTHS * list_depth
                 if not len(lists):  # a graph gives no depth, so an odd query goes on while it finds nearer rows
-                    breadth = math.inf if caution == _ODD_CAUTION and tenth < last_tenth else 0
+                    breadth = math.inf if caution >= _ODD_CAUTION and tenth < last_tenth else 0
                 length = self._witnesses + self._strictness * caution * _PLACE_DEPTHS * depth
                 length, last_tenth = length * effort.length / len(rows), tenth
+            if caution > 1 and effort == self._opening:
+                factor = _CHEAP_COST / self._cost(effort)
+                breadth, length = max(breadth, factor * effort.breadth), max(length, factor * effort.length)
             wider = Effort(min(_raised(effort.breadth, breadth), shortlist.widest), _raised(effort.length, length))
             if wider == effort:
                 is_unusual = caution > 1 or residual >= settings.usual_residual
