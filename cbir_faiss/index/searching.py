@@ -42,7 +42,8 @@ class Search:
         settings, dim = shortlist.settings, rows.matrix.shape[1]
         thinning = max(settings.covered, len(rows)) / max(among.count, 1)
         selects = shortlist.takes_selections and thinning > _SELECTING_FROM
-        self._selection, self._skipped = (among, 1.0) if selects else (None, thinning)
+        self._selection: Selection | None = among if selects else None
+        self._skipped = 1.0 if selects else thinning
         self._witnesses = max(20, k + min(k, 100))
         self._strictness = (0.01 / max(1 - target, 1e-6)) ** 0.3
         self._rerank_cost, self._scan_cost = rerank_cost(dim), among.count * scan_cost(dim)
