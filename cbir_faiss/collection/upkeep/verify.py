@@ -46,3 +46,8 @@ def _method_problems(snapshot: Snapshot, name: str, image_ids: np.ndarray) -> It
     with contextlib.suppress(FileNotFoundError):  # there is none, or a writer has just compacted it away
         if not cache.is_whole(stored.file(snapshot.directory, "faiss"), stored.generation):
             yield f"The FAISS index of '{name}' is damaged, so searches compare every image. {rebuild}"
+            return
+    if stored.is_installed and stored.read_settings(snapshot.directory):
+        vectors = snapshot.vectors(name)
+        if (recall := vectors.sampled_recall()) < vectors.least_sampled_recall():
+            yield f"Searches by '{name}' find {recall:.0%} of the nearest images, not {stored.recall:.0%}. {rebuild}"

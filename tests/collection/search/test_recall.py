@@ -6,6 +6,10 @@ import numpy as np
 from PIL import Image
 
 import cbir_faiss as cbir
+from cbir_faiss.images.details import Details
+from cbir_faiss.index import cache
+from cbir_faiss.store.records import File
+from cbir_faiss.store.writer import open_writer
 
 METHODS = ["color-texture", "histogram", "correlogram"]
 
@@ -30,3 +34,25 @@ def test_recall_holds_when_colour_comes_to_a_grey_archive(data, tmp_path):
                 assert vectors.shortlist.settings.calibrated_at == len(index)
                 assert index.info()["details"][name]["recall"]["10"] >= 0.99
                 assert vectors.sampled_recall() >= 0.98
+
+
+def test_verify_finds_a_faiss_index_that_misses_its_target(tmp_path):
+    random = np.random.default_rng(0)
+    rows = (random.dirichlet(np.ones(4), 12_000) @ random.dirichlet(np.full(189, 0.1), 4)).astype(np.float32)
+    with cbir.ImageIndex.create(tmp_path / "index.cbir", "histogram") as index:
+        with open_writer(index.path) as writer:
+            root = writer.catalog.roots.make(b"/offline")
+            files = (File(b"", root, b"%d.jpg" % number, 1, "", None, None) for number in range(len(rows)))
+            writer.append("histogram", [writer.put_photo(file, b"same", (1, 1), Details()) for file in files], rows)
+            writer.thumbnails.put(b"same", b"thumbnail")
+            stored = writer.methods["histogram"]
+        index.rebuild(factory="IVF128,Flat")
+        assert index.verify() == []
+        shortlist = stored.read_shortlist(index.path)
+        shortlist.index.reset()  # a whole file, whose lists lack half of the rows
+        shortlist.index.add_with_ids(stored.method.metric.embed(rows[:6000]), np.arange(6000))
+        cache.write(stored.file(index.path, "faiss"), stored.generation, shortlist)
+        (problem,) = index.verify()
+        assert "of the nearest images, not 99%" in problem and "cbir rebuild --method histogram" in problem
+        index.rebuild("histogram")
+        assert index.verify() == []
