@@ -29,13 +29,13 @@ def collages(count: int) -> Path:
         link = CACHE / f"collages-{count}" / path.parent.name / path.name
         if not path.exists():
             random, sheet = np.random.default_rng(number), Image.new("RGB", (384, 256))
-            across, down = random.integers(120, 260), random.integers(80, 176)
+            across, down = int(random.integers(120, 260)), int(random.integers(80, 176))
             for x, y, width, height in (
                 (0, 0, across, 256),
                 (across, 0, 384 - across, down),
                 (across, down, 384 - across, 256 - down),
             ):
-                left, top = random.integers(480 - width), random.integers(320 - height)
+                left, top = int(random.integers(480 - width)), int(random.integers(320 - height))
                 sheet.paste(
                     sources[random.integers(len(sources))].crop((left, top, left + width, top + height)), (x, y)
                 )

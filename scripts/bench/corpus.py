@@ -29,7 +29,7 @@ def crops(seed: int, count: int) -> Iterator[Image.Image]:
     for _ in range(count):
         photo = _sources()[random.integers(len(_sources()))]
         width, height = (round(side * random.uniform(0.4, 1)) for side in photo.size)
-        x, y = random.integers(photo.width - width + 1), random.integers(photo.height - height + 1)
+        x, y = int(random.integers(photo.width - width + 1)), int(random.integers(photo.height - height + 1))
         curves = 255 * ramp ** random.uniform(0.8, 1.25) * random.uniform(0.9, 1.1, (3, 1))
         table = np.rint(curves.clip(0, 255)).astype(int).ravel().tolist()
         yield photo.crop((x, y, x + width, y + height)).point(table)
