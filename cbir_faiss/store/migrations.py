@@ -44,7 +44,7 @@ CATALOG_SCRIPTS = (
     ALTER TABLE files ADD COLUMN camera TEXT;
     ALTER TABLE files ADD COLUMN details_version INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE files ADD COLUMN key TEXT;
-    CREATE INDEX files_by_camera ON files (camera) WHERE camera IS NOT NULL;
+    CREATE INDEX files_by_camera ON files (camera, root) WHERE camera IS NOT NULL;
     CREATE UNIQUE INDEX files_by_key ON files (key) WHERE key IS NOT NULL;
     CREATE TABLE metadata (
         id INTEGER NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (id, name)
@@ -64,7 +64,7 @@ CATALOG_SCRIPTS = (
     ) WITHOUT ROWID;
     CREATE INDEX withheld_by_content ON withheld (size, hash);
     -- With a second copy of every value that decides a result, SQLite's integrity check finds damage to it.
-    CREATE INDEX files_by_shot ON files (taken, width, height, size);
+    CREATE INDEX files_by_shot ON files (taken, width, height, size, root);
     CREATE INDEX excluded_again ON excluded (location, inode);
     CREATE INDEX methods_again ON methods (parameters, metric, dim, revision, generation, row_count, factory, recall);
     """,
