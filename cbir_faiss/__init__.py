@@ -24,11 +24,11 @@ _LAZY = {
     "methods": ("ImageContext", "Method", "describe", "describe_all", "get_method", "list_methods"),
     "index": ("MetricIndex",),
     "evaluation": ("Evaluation", "evaluate"),
-    "collection": ("Hit", "Hits", "ImageIndex", "Photo", "Query", "SyncReport", "list_indexes"),
+    "collection": ("Answer", "Hit", "Hits", "ImageIndex", "Match", "Photo", "Query", "SyncReport", "list_indexes"),
 }
 
 if TYPE_CHECKING:
-    from cbir_faiss.collection import Hit, Hits, ImageIndex, Photo, Query, SyncReport, list_indexes
+    from cbir_faiss.collection import Answer, Hit, Hits, ImageIndex, Match, Photo, Query, SyncReport, list_indexes
     from cbir_faiss.evaluation import Evaluation, evaluate
     from cbir_faiss.images import load_image
     from cbir_faiss.index import MetricIndex
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from cbir_faiss.metrics import Metric, get_metric
 
 __all__ = [
+    "Answer",
     "CbirError",
     "Evaluation",
     "Hit",
@@ -45,6 +46,7 @@ __all__ = [
     "IndexBusyError",
     "IndexNotFoundError",
     "InvalidInputError",
+    "Match",
     "Method",
     "Metric",
     "MetricIndex",

@@ -10,7 +10,7 @@ import streamlit as st
 
 from cbir_faiss import ImageIndex, Photo
 from cbir_faiss.images import Crop
-from cbir_faiss.methods.registry import PALETTE_METHOD
+from cbir_faiss.methods.registry import KEYPOINT_METHOD, PALETTE_METHOD
 from cbir_faiss.web.site import Site
 
 MAX_RESULTS = 240
@@ -121,7 +121,9 @@ class Visit:
         self.likes, self.unlikes = (self._known(ids) for ids in (search.like, search.unlike))
         self.examples: list[bytes | Photo] = [*([self.upload.data] if self.upload else []), *self.likes]
         self.crop: Crop | None = search.crop if search.crop and len(self.examples) == 1 else None  # type: ignore[assignment]
-        self.methods = photos.installed_methods
+        self.methods = [
+            name for name in photos.installed_methods if name != KEYPOINT_METHOD
+        ] or photos.installed_methods
         self.has_palettes = PALETTE_METHOD in self.methods
         weights = dict(zip(search.method, [*search.weight, *[1.0] * len(search.method)], strict=False))
         self.weights = {

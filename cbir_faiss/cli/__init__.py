@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from cbir_faiss import __version__
-from cbir_faiss.cli import duplicates, evaluating, indexing, inspecting, managing, searching, serving
+from cbir_faiss.cli import duplicates, evaluating, indexing, inspecting, managing, matching, searching, serving
 from cbir_faiss.cli.output import route_messages, say
 from cbir_faiss.errors import CbirError
 
@@ -25,6 +25,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Find pictures": [
         indexing.index,
         searching.search,
+        matching.match,
         serving.serve,
         serving.demo,
         duplicates.duplicates,

@@ -33,10 +33,10 @@ def evaluate(
     from cbir_faiss import evaluation
     from cbir_faiss.evaluation.report import check_directory
     from cbir_faiss.evaluation.tables import summary_rows, threshold_rows
-    from cbir_faiss.methods.registry import default_methods
+    from cbir_faiss.methods.registry import look_alike_methods
 
     weights = options.weighted_methods(method)
-    methods = options.configured_methods(weights or [one.name for one in default_methods()], param)
+    methods = options.configured_methods(weights or [one.name for one in look_alike_methods()], param)
     if report:
         check_directory(report.expanduser())
     with progress_display() as progress:

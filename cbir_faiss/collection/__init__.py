@@ -2,6 +2,7 @@
 
 from cbir_faiss.collection import results
 from cbir_faiss.collection.image_index import ImageIndex
+from cbir_faiss.collection.match.matches import Answer, Match
 from cbir_faiss.collection.search.hits import Hit, Hits
 from cbir_faiss.collection.search.query import Query
 from cbir_faiss.collection.sync.report import SyncReport
@@ -9,4 +10,17 @@ from cbir_faiss.store.filters import Filter
 from cbir_faiss.store.home import list_indexes
 from cbir_faiss.store.records import Failure, Photo
 
-__all__ = ["Failure", "Filter", "Hit", "Hits", "ImageIndex", "Photo", "Query", "SyncReport", "list_indexes", "results"]
+__all__ = [
+    "Answer",
+    "Failure",
+    "Filter",
+    "Hit",
+    "Hits",
+    "ImageIndex",
+    "Match",
+    "Photo",
+    "Query",
+    "SyncReport",
+    "list_indexes",
+    "results",
+]

@@ -12,7 +12,8 @@ from typing import IO, Any, Self
 from PIL import Image
 
 from cbir_faiss.arguments import positive, worker_count
-from cbir_faiss.collection.originals import Example, indexed_photo, meant_picture, open_unchanged, picture_of
+from cbir_faiss.collection.match.matches import Answer, Match
+from cbir_faiss.collection.originals import Example, each_of, indexed_photo, meant_picture, open_unchanged, picture_of
 from cbir_faiss.collection.search.examples import Examples
 from cbir_faiss.collection.search.hits import Hits
 from cbir_faiss.collection.search.query import MethodChoice, Query
@@ -233,6 +234,25 @@ class ImageIndex:
         asked = dataclasses.replace(query, **options) if isinstance(query, Query) else Query(examples=query, **options)
         with self._reader.snapshot() as snapshot:
             return search(snapshot, asked)
+
+    def match(self, query: Example, **filters: Any) -> list[Match]:
+        """The photos that a picture was made from, then other shots of the same thing. Empty means "not here"."""
+        from cbir_faiss.collection.match.run import match
+
+        return match(self._reader, query, Filter(**filters))
+
+    def match_many(
+        self,
+        queries: Example | Iterable[Example],
+        *,
+        jobs: int | None = None,
+        progress: Progress = no_progress,
+        **filters: Any,
+    ) -> list[Answer]:
+        """`match` for each query, on all cores. A folder stands for its pictures."""
+        from cbir_faiss.collection.match.run import match_many
+
+        return match_many(self._reader, each_of(queries), Filter(**filters), worker_count(jobs), progress)
 
     def palette(self, example: Example, count: int = 5, *, crop: Crop | None = None) -> dict[str, float]:
         """A picture's main colours, as percentages by hex colour, which `search(colors=...)` takes."""

@@ -2,7 +2,10 @@
 
 import contextlib
 import os
-from typing import IO
+from collections.abc import Iterable
+from typing import IO, cast
+
+import numpy as np
 
 from cbir_faiss.errors import UnreachableImageError, cause_of
 from cbir_faiss.images import MAX_SIDE, Crop, ImageSource, Picture, read_picture
@@ -15,6 +18,15 @@ from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import Photo
 
 Example = ImageSource | Photo
+
+
+def each_of(examples: Example | Iterable[Example]) -> Iterable[Example]:
+    """Text, bytes, files and single pictures' arrays are iterable too, but each is one example."""
+    is_one = isinstance(examples, str | bytes | bytearray | memoryview) or hasattr(examples, "read")
+    is_pixels = isinstance(examples, np.ndarray) and examples.ndim in (2, 3)
+    return cast(
+        Iterable[Example], [examples] if is_one or is_pixels or not isinstance(examples, Iterable) else examples
+    )
 
 
 def indexed_photo(snapshot: Snapshot, example: Example) -> Photo | None:
@@ -36,6 +48,17 @@ def is_changed(photo: Photo) -> bool:
         return stamp_of(os.stat(photo.path)) != photo.stamp
     except OSError:
         return False
+
+
+def is_edited(photo: Photo) -> bool:
+    """Whether the file is there, and holds something else. One that was only touched or linked to is read to tell."""
+    if not is_changed(photo):
+        return False
+    try:
+        open_unchanged(photo).close()
+    except UnreachableImageError:
+        return True
+    return False
 
 
 def open_unchanged(photo: Photo) -> IO[bytes]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from cbir_faiss.collection.match.matches import Answer, Match
 from cbir_faiss.collection.search.hits import Hit
 from cbir_faiss.collection.sync.report import SyncReport
 from cbir_faiss.store.records import Failure, Photo
@@ -18,6 +19,35 @@ def hit_records(hits: Sequence[Hit]) -> list[dict[str, Any]]:
         {"rank": rank, **photo_record(hit), "distance": hit.distance, "distances": hit.distances, "shares": hit.shares}
         for rank, hit in enumerate(hits, 1)
     ]
+
+
+def match_records(matches: Sequence[Match]) -> list[dict[str, Any]]:
+    return [
+        photo_record(match)
+        | {name: getattr(match, name) for name in ("kind", "score", "corners", "is_query", "is_online")}
+        for match in matches
+    ]
+
+
+def answer_records(answers: Sequence[Answer]) -> list[dict[str, Any]]:
+    return [{"query": one.query, "matches": match_records(one.matches), "error": one.error} for one in answers]
+
+
+def answer_rows(answers: Sequence[Answer]) -> list[Sequence[object]]:
+    """A row for each match, and one for each query that has none."""
+    rows: list[Sequence[object]] = [("query", "kind", "score", "note", "path")]
+    for query, matches, error in answers:
+        rows += [
+            (
+                query,
+                one.kind,
+                one.score,
+                "this very file" if one.is_query else "" if one.is_online else "offline",
+                one.path,
+            )
+            for one in matches
+        ] or [(query, "unreadable" if error else "none", "", error or "", "")]
+    return rows
 
 
 def copy_records(groups: Sequence[Sequence[Photo]]) -> list[dict[str, Any]]:

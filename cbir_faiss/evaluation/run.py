@@ -15,7 +15,7 @@ from cbir_faiss.evaluation.results import Evaluation, summarised
 from cbir_faiss.index import MetricIndex
 from cbir_faiss.methods import Method
 from cbir_faiss.methods.describing import Methods, by_name, resolve_methods
-from cbir_faiss.methods.registry import THRESHOLD_PAIR
+from cbir_faiss.methods.registry import THRESHOLD_PAIR, look_alike_methods
 from cbir_faiss.progress import Progress, no_progress
 from cbir_faiss.sources.locations import PathLike
 
@@ -39,7 +39,7 @@ def evaluate(
     fused by those weights. `feedback` adds P@20 over the unseen images, before and after the top 10 are marked by
     their labels.
     """
-    resolved = resolve_methods(list(fusion) if fusion and methods is None else methods)
+    resolved = resolve_methods((fusion or look_alike_methods()) if methods is None else methods)
     weights = method_weights(fusion) if fusion else {}
     given = by_name(method for method in resolved if method.name in weights)
     chosen = _labelled(resolved + resolve_methods([name for name in weights if name not in given]))

@@ -23,6 +23,15 @@ class Details(NamedTuple):
     camera: str | None = None
 
 
+def are_separate_shots(first: Details, second: Details) -> bool:
+    """Whether one camera took them at two moments. An export may drop the fraction of a second."""
+    if not (first.taken and second.taken) or first.camera != second.camera:
+        return False
+    if first.taken.microsecond and second.taken.microsecond:
+        return first.taken != second.taken
+    return first.taken.replace(microsecond=0) != second.taken.replace(microsecond=0)
+
+
 def details_of(image: ImageFile.ImageFile, file: IO[bytes]) -> Details:
     """For an image that is not yet loaded. It decodes no pixel, and broken EXIF counts as none."""
     block = image.info.get("exif") or (_late_png_exif(file) if image.format == "PNG" else None)

@@ -73,15 +73,19 @@ def read_picture(source: ImageSource, *, crop: Crop | None = None, longest: int 
             f"Cannot read a picture from a {type(source).__name__}. "
             "Give a path, bytes, a binary file, a PIL image or an RGB array."
         )
-    name = str(getattr(source, "name", "the given file"))
-    try:
-        seekable = hasattr(source, "seekable") and source.seekable()
-        stream = source if seekable else io.BytesIO(source.read())
-    except (OSError, ValueError) as error:  # a closed file raises the latter
-        raise UnreachableImageError(name, cause_of(error)) from error
+    stream, name = seekable(source)
     try:
         return decode(stream, name, crop, longest)
     except OSError as error:
+        raise UnreachableImageError(name, cause_of(error)) from error
+
+
+def seekable(stream: IO[bytes]) -> tuple[IO[bytes], str]:
+    """Also its name."""
+    name = str(getattr(stream, "name", "the given file"))
+    try:
+        return stream if hasattr(stream, "seekable") and stream.seekable() else io.BytesIO(stream.read()), name
+    except (OSError, ValueError) as error:  # a closed file raises the latter
         raise UnreachableImageError(name, cause_of(error)) from error
 
 

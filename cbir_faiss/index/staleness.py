@@ -36,7 +36,11 @@ def is_stale(settings: Settings | None, rows: int, live: int, factory: object) -
 
 def needs_training(settings: Settings, live: int) -> bool:
     """Whether the rows have doubled, or the shortlist comes from a file that kept no residuals."""
-    return live > _RETRAIN_GROWTH * settings.trained_at or not settings.calibrated_rows
+    return has_outgrown(settings.trained_at, live) or not settings.calibrated_rows
+
+
+def has_outgrown(trained_at: int, live: int) -> bool:
+    return live > _RETRAIN_GROWTH * trained_at
 
 
 def has_drifted(settings: Settings, live: int, strays: int) -> bool:

@@ -88,3 +88,11 @@ class PaletteMethod(Method):
     @abstractmethod
     def main_colors(self, context: ImageContext, count: int) -> dict[str, float]:
         """Percentages by hex colour, largest first."""
+
+
+class KeypointMethod(Method):
+    """A method whose rows end in packed local features. It finds a picture's original, not its look-alikes."""
+
+    @abstractmethod
+    def probe(self, sketch: np.ndarray) -> np.ndarray:
+        """A row without features, which is nearest to those of the sketched picture's whole copies."""

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from cbir_faiss.errors import InvalidInputError, PluginError, UnknownMethodError
-from cbir_faiss.methods.base import Method, PaletteMethod
+from cbir_faiss.methods.base import KeypointMethod, Method, PaletteMethod
 from cbir_faiss.metrics import Metric
 
 ENTRY_POINTS = "cbir_faiss.methods"
@@ -18,6 +18,8 @@ ENTRY_POINTS = "cbir_faiss.methods"
 DEFAULT_METHOD = "color-texture"
 PALETTE_METHOD = "palette"
 """The method whose descriptors a search by colours reads."""
+KEYPOINT_METHOD = "keypoints"
+"""The method whose features `match` reads."""
 THRESHOLD_PAIR = ("row-col-mean", "row-col-variance")
 """The methods that Kekre and Patil combine with AND and OR."""
 
@@ -33,6 +35,7 @@ _BUILT_IN = {
     "row-col-mean": "row_col:RowColMean",
     "row-col-variance": "row_col:RowColVariance",
     "palette": "palette:Palette",
+    "keypoints": "keypoints:Keypoints",
     "ccv": "ccv:Ccv",
     "dinov2": "neural:Dinov2",
 }
@@ -100,6 +103,15 @@ def list_methods() -> list[Method]:
 def default_methods() -> list[Method]:
     """The methods of a new index."""
     return [method for method in map(get_method, _BUILT_IN) if method.built_by_default]
+
+
+def look_alike_methods() -> list[Method]:
+    """The default methods that rank photos by likeness."""
+    return [method for method in default_methods() if method.name != KEYPOINT_METHOD]
+
+
+def keypoint_method() -> KeypointMethod:
+    return cast(KeypointMethod, get_method(KEYPOINT_METHOD))
 
 
 def palette_method() -> PaletteMethod:

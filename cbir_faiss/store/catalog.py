@@ -13,7 +13,7 @@ import numpy as np
 from cbir_faiss.images import details
 from cbir_faiss.sources.locations import PathLike, enclosing_folders, shown, spellings
 from cbir_faiss.store import migrations
-from cbir_faiss.store.conditions import EVERYTHING, Condition, one_of
+from cbir_faiss.store.conditions import EVERYTHING, Condition, joined, one_of
 from cbir_faiss.store.exclusions import Exclusions
 from cbir_faiss.store.records import Failure, Photo
 from cbir_faiss.store.roots import NOWHERE, Roots
@@ -46,6 +46,9 @@ class Catalog:
 
     def ids(self, within: Condition = EVERYTHING) -> np.ndarray:
         return self.tables.integers(f"SELECT id FROM {_PRESENT} AND ({within.sql})", within.values)
+
+    def passing(self, ids: Iterable[int], within: Condition) -> set[int]:
+        return set(self.ids(joined("AND", [one_of("files.id", ids), within])).tolist())
 
     def count_held(self) -> int:
         return self.tables.value("SELECT count(*) FROM held")
@@ -82,6 +85,9 @@ class Catalog:
             row["taken"] = row["taken"] and datetime.fromisoformat(row["taken"])
             row["metadata"] = json.loads(row["metadata"])
             yield Photo(**row)
+
+    def photos_with(self, content_hash: bytes) -> list[Photo]:
+        return list(self._photos("WHERE hash = ?", (content_hash,)))
 
     def has_content(self, content_hash: bytes) -> bool:
         return bool(self.tables.value("SELECT 1 FROM files WHERE hash = ?", (content_hash,)))

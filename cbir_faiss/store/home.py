@@ -14,7 +14,7 @@ CATALOG = "catalog.sqlite"
 THUMBNAILS = "thumbnails.sqlite"
 SALVAGED = "thumbnails.damaged"
 LOCK = INDEX_MARK
-VECTOR_FILE = generation_files("[a-z0-9][a-z0-9_-]*", "f32|ids|faiss")
+VECTOR_FILE = generation_files("[a-z0-9][a-z0-9_-]*", "f32|ids|faiss|points")
 
 
 def home() -> Path:
@@ -35,3 +35,12 @@ def index_directory(index: str | os.PathLike[str] | None = None) -> Path:
 def list_indexes() -> list[str]:
     """The names of the indexes in the user's data directory, or under `CBIR_HOME`."""
     return sorted(catalog.parent.name.removesuffix(SUFFIX) for catalog in home().glob(f"*{SUFFIX}/{CATALOG}"))
+
+
+def file_identity(path: Path) -> object:
+    """It changes when the file is replaced."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size

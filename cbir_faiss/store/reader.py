@@ -7,7 +7,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -19,11 +19,14 @@ from cbir_faiss.store.catalog import Catalog
 from cbir_faiss.store.conditions import EVERYTHING, Condition
 from cbir_faiss.store.faults import require_index, storage_errors
 from cbir_faiss.store.filters import Filter
-from cbir_faiss.store.home import CATALOG, THUMBNAILS
+from cbir_faiss.store.home import CATALOG, THUMBNAILS, file_identity
 from cbir_faiss.store.migrations import CATALOG_SCRIPTS, THUMBNAIL_SCRIPTS
 from cbir_faiss.store.records import Photo
 from cbir_faiss.store.stored_method import StoredMethod, require_method
 from cbir_faiss.store.thumbnails import Thumbnails
+
+if TYPE_CHECKING:
+    from cbir_faiss.store.points import Points
 
 _log = logging.getLogger(__name__)
 _KEPT_SELECTIONS = 32
@@ -115,6 +118,10 @@ class Snapshot:
         shortlist = None if exact else self._reader.shortlist(stored)
         return _SearchOnly(stored.method.metric, rows, shortlist, stored.factory, stored.recall)
 
+    def points(self, name: str) -> list[Any]:
+        """The FAISS indexes of a method's local features."""
+        return self._reader.points().indexes(self.stored(name), self.rows(name))
+
     def condition(self, wanted: Filter) -> Condition:
         if wanted.needs_details and self._commit.without_details is None:
             self._commit.without_details = lacking = self.catalog.count_without_details()
@@ -155,6 +162,7 @@ class Reader:
         self._thumbnails = database.Pool(directory / THUMBNAILS, THUMBNAIL_SCRIPTS)
         self._latest: _Commit | None = None
         self._shortlists: dict[str, tuple[object, Shortlist | None]] = {}
+        self._points: Points | None = None
 
     @contextlib.contextmanager
     def snapshot(self, *, with_thumbnails: bool = False) -> Iterator[Snapshot]:
@@ -192,7 +200,7 @@ class Reader:
     def shortlist(self, stored: StoredMethod) -> Shortlist | None:
         """The method's FAISS index, read again only when its file has been replaced."""
         is_small = staleness.is_small(stored.images)
-        key = (stored.generation, _identity(stored.file(self.directory, "faiss")), is_small)
+        key = (stored.generation, file_identity(stored.file(self.directory, "faiss")), is_small)
         with self.opening:
             if self._shortlists.get(stored.name, (None,))[0] != key:
                 shortlist = stored.read_shortlist(self.directory)
@@ -204,6 +212,13 @@ class Reader:
                     )
                 self._shortlists[stored.name] = key, shortlist
             return self._shortlists[stored.name][1]
+
+    def points(self) -> "Points":
+        from cbir_faiss.store.points import Points
+
+        with self.opening:
+            self._points = self._points or Points(self.directory)
+            return self._points
 
     @contextlib.contextmanager
     def thumbnails(self) -> Iterator[Thumbnails | None]:
@@ -221,12 +236,4 @@ class Reader:
     def close(self) -> None:
         self._catalogs.close()
         self._thumbnails.close()
-        self._latest, self._shortlists = None, {}
-
-
-def _identity(path: Path) -> object:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
+        self._latest, self._shortlists, self._points = None, {}, None

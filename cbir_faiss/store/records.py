@@ -5,6 +5,7 @@ import os
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from cbir_faiss.images.details import Details
 from cbir_faiss.sources.locations import is_url
 
 FAILED_KINDS = ("failed", "denied")
@@ -32,6 +33,10 @@ class Photo:
     """The user's own."""
     hash: bytes = dataclasses.field(repr=False)
     stamp: str = dataclasses.field(repr=False)
+
+    @property
+    def details(self) -> Details:
+        return Details(self.taken, self.camera)
 
     @property
     def is_online(self) -> bool:

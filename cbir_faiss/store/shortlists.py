@@ -3,7 +3,8 @@
 import time
 
 from cbir_faiss.index import Shortlist, cache, staleness
-from cbir_faiss.progress import Progress
+from cbir_faiss.methods.registry import KEYPOINT_METHOD
+from cbir_faiss.progress import Progress, no_progress
 from cbir_faiss.store.stored_method import StoredMethod
 from cbir_faiss.store.writer import Writer
 
@@ -18,6 +19,8 @@ def update(writer: Writer, progress: Progress) -> float:
         progress("Building FAISS indexes", done, len(stale))
         _build(writer, stored, stored.read_shortlist(writer.directory))
         progress("Building FAISS indexes", done + 1, len(stale))
+    if KEYPOINT_METHOD in writer.methods:
+        _update_points(writer, progress, afresh=False)
     return time.perf_counter() - started
 
 
@@ -27,7 +30,18 @@ def rebuild(writer: Writer, name: str, factory: str | None, recall: float | None
     if recall is not None:
         writer.change_method(name, recall=staleness.checked_recall(recall))
     _build(writer, writer.methods[name], None)
+    if name == KEYPOINT_METHOD:
+        _update_points(writer, no_progress, afresh=True)
     writer.commit()  # only now, so that a factory that FAISS refuses is not remembered
+
+
+def _update_points(writer: Writer, progress: Progress, *, afresh: bool) -> None:
+    from cbir_faiss.store import points
+
+    stored = writer.methods[KEYPOINT_METHOD]
+    if afresh or points.is_stale(writer.directory, stored):
+        progress("Indexing keypoints", 0, None)
+        points.build(writer.directory, stored, writer.rows(stored.name), afresh=afresh)
 
 
 def _is_stale(writer: Writer, stored: StoredMethod) -> bool:

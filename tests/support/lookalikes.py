@@ -5,14 +5,14 @@ import math
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont
 
 
-def _words(random, count):
+def words(random, count):
     return " ".join("".join(random.choice(list("etaoinshrdlucmfwyp"), random.integers(2, 9))) for _ in range(count))
 
 
 def text_page(random):
     page, font = Image.new("RGB", (850, 1100), "white"), ImageFont.load_default(17)
     for top in range(90, 1010, 26):
-        ImageDraw.Draw(page).text((80, top), _words(random, 20)[:82], "black", font)
+        ImageDraw.Draw(page).text((80, top), words(random, 20)[:82], "black", font)
     return page
 
 
@@ -24,7 +24,7 @@ def screenshot(random):
     for number, item in enumerate(("Inbox", "Sent", "Drafts", "Archive")):
         pen.text((30, 90 + 40 * number), item, "black", font)
     for top in range(100, 260, 40):
-        pen.text((280, top), _words(random, 9), "#222", font)
+        pen.text((280, top), words(random, 9), "#222", font)
     return window
 
 
@@ -88,3 +88,10 @@ EDITS = {
     "brightened": _edit(_brightened),
     "several": _edit(_cropped, _brightened, _turned, _resized),
 }
+
+
+def invoice(number, total):
+    lines = ["Invoice", f"No. {number}", f"Total {total}", *["Payment is due within thirty days of this date."] * 12]
+    page = Image.new("RGB", (1240, 1754), "white")
+    ImageDraw.Draw(page).text((100, 100), "\n\n".join(lines), "black", ImageFont.load_default(22))
+    return page

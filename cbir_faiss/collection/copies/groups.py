@@ -9,13 +9,14 @@ import numpy as np
 from PIL import Image
 
 from cbir_faiss.collection.copies import candidates
-from cbir_faiss.collection.copies.alignment import align_sketches
 from cbir_faiss.collection.copies.linking import Links
-from cbir_faiss.collection.copies.sketches import SIDE, VIEWS, decoded, in_pictures, sketches_of
-from cbir_faiss.collection.copies.verification import is_copy
 from cbir_faiss.errors import StorageError
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.kernels import read_only
+from cbir_faiss.matching import placement
+from cbir_faiss.matching.placement import LEAST_CORRELATION, align_sketches
+from cbir_faiss.matching.sketches import SIDE, VIEWS, decoded, sketches_of
+from cbir_faiss.matching.verifier import whole_copy
 from cbir_faiss.progress import Progress
 from cbir_faiss.store.conditions import Condition
 from cbir_faiss.store.faults import REPAIR
@@ -23,8 +24,6 @@ from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import Photo
 
 _STEP = 8192
-_LEAST_CORRELATION = 0.94
-_TURNS_TRIED = 3
 
 
 def find_copies(snapshot: Snapshot, within: Condition, progress: Progress) -> list[list[Photo]]:
@@ -89,19 +88,14 @@ def _link_copies(links: Links, count: int, thumbnail: Callable[[int], bytes], pr
 
         def verify(part: slice) -> None:
             alignments = align_sketches(read_only(sketches), pairs[part])
-            for place in np.flatnonzero(alignments[:, :, 0].max(axis=1) > _LEAST_CORRELATION):
+            for place in np.flatnonzero(alignments[:, :, 0].max(axis=1) > LEAST_CORRELATION):
                 pair, found = pairs[part][place], alignments[place]
                 first, second = (pair // VIEWS).tolist()
                 if links.leader(first) == links.leader(second):
                     continue
-                on_paper = bool(boxes[VIEWS * first + 1, 2] and boxes[VIEWS * second + 1, 2])
-                if any(
-                    is_copy(
-                        image(first), image(second), turn, in_pictures(found[turn, 1:], turn, *boxes[pair]), on_paper
-                    )
-                    for turn in np.argsort(-found[:, 0], kind="stable")[:_TURNS_TRIED].tolist()
-                    if found[turn, 0] > _LEAST_CORRELATION
-                ):
+                ours, theirs = image(first), image(second)
+                rough = placement.warps(found, (ours.size, boxes[pair[0]]), (theirs.size, boxes[pair[1]]))
+                if any(whole_copy(ours, theirs, warp) is not None for warp in rough):
                     links.join(first, second)
 
         _in_steps("Comparing", verify, len(pairs), progress)

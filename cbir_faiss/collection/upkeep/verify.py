@@ -1,13 +1,12 @@
 """Checks that an index's parts are whole and agree with each other."""
 
-import contextlib
 import zlib
 from collections.abc import Iterator
 
 import numpy as np
 
 from cbir_faiss.errors import StorageError
-from cbir_faiss.index import cache
+from cbir_faiss.index import sealed
 from cbir_faiss.store.faults import REINDEX, REPAIR, storage_errors
 from cbir_faiss.store.reader import Reader, Snapshot
 from cbir_faiss.store.salvage import damaged_thumbnails
@@ -43,11 +42,9 @@ def _method_problems(snapshot: Snapshot, name: str, image_ids: np.ndarray) -> It
         yield str(stored.damage)
         return
     rebuild = f"Run `cbir rebuild --method {name}`."
-    with contextlib.suppress(FileNotFoundError):  # there is none, or a writer has just compacted it away
-        if not cache.is_whole(stored.file(snapshot.directory, "faiss"), stored.generation):
-            yield f"The FAISS index of '{name}' is damaged, so searches compare every image. {rebuild}"
-            return
-    if stored.is_installed and stored.read_settings(snapshot.directory):
+    if any(sealed.is_damaged(stored.file(snapshot.directory, kind), stored.generation) for kind in ("faiss", "points")):
+        yield f"The FAISS index of '{name}' is damaged, so searches compare every image. {rebuild}"
+    elif stored.is_installed and stored.read_settings(snapshot.directory):
         vectors = snapshot.vectors(name)
         if (recall := vectors.sampled_recall()) < vectors.least_sampled_recall():
             yield f"Searches by '{name}' find {recall:.0%} of the nearest images, not {stored.recall:.0%}. {rebuild}"

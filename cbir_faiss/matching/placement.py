@@ -1,19 +1,37 @@
-"""Lays one picture over another: one of eight turns, then a shift, scale and slant along each axis (Lucas–Kanade).
+"""Where one whole picture lies in another, from their sketches: one of eight turns, then a shift, scale and slant.
 
-A placement (x, y, w, h, s, t) says that the point (u, v) of the first picture, from −½ to ½, is at
-(x + w·u + s·v, y + h·v + t·u) in the turned second one. Opposite slants make a straightened scan.
+It gives a first warp in microseconds, and needs no keypoints. A placement (x, y, w, h, s, t) says that the point (u, v)
+of the first sketch, from −½ to ½, is at (x + w·u + s·v, y + h·v + t·u) in the turned second one.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from cbir_faiss.images.geometry import Size
 from cbir_faiss.kernels import kernel
+from cbir_faiss.matching.geometry import scaling
 
-LEAST_OVERLAP = 0.6
-"""The share of each picture's area that the other must show."""
+LEAST_CORRELATION = 0.94
+_TURNS_TRIED = 3
 _MOST_SLANT = 0.12
 _UNSLANTED_PIXELS = 16 * 16  # so few cannot tell a slant from a shift
+
+
+def warps(found: np.ndarray, ours: tuple[Size, ArrayLike], theirs: tuple[Size, ArrayLike]) -> Iterator[np.ndarray]:
+    """The likely warps between two pictures, from one pair's `align_sketches` and each one's size and sketched box."""
+    for turn in np.argsort(-found[:, 0], kind="stable")[:_TURNS_TRIED].tolist():
+        correlation, x, y, w, h, s, t = found[turn]
+        if correlation > LEAST_CORRELATION:
+            unturn = scaling(-1 if turn & 1 else 1, -1 if turn & 2 else 1)[[1, 0, 2] if turn & 4 else [0, 1, 2]]
+            yield _to_pixels(*theirs) @ unturn @ [[w, s, x], [t, h, y], [0, 0, 1]] @ np.linalg.inv(_to_pixels(*ours))
+
+
+def _to_pixels(size: Size, box: ArrayLike) -> np.ndarray:
+    center, sides = np.reshape(box, (2, 2))
+    return scaling(*sides * size, *(center + 0.5) * size)
 
 
 @kernel
@@ -30,25 +48,18 @@ def turned(plane: np.ndarray, turn: int) -> np.ndarray:
 
 
 @kernel
-def smoothed(plane: np.ndarray, step: int) -> np.ndarray:
-    """Blurred by (¼, ½, ¼) along each axis; or with `step` 2, halved."""
+def _halved(plane: np.ndarray) -> np.ndarray:
     f32 = np.float32
     height, width = plane.shape
-    result = np.empty((height // step, width // step), f32)
-    line = np.empty(width + 2, f32)
-    near, far = (f32(0.5), f32(0)) if step == 1 else (f32(0.375), f32(0.125))
-    outer, inner = (f32(0.25), f32(0.25)) if step == 1 else (f32(0.125), f32(0.375))
+    result, line = np.empty((height // 2, width // 2), f32), np.empty(width + 2, f32)
     for y in range(len(result)):
-        a, b = plane[max(step * y - 1, 0)], plane[step * y]
-        c, d = plane[min(step * y + 1, height - 1)], plane[min(step * y + 2, height - 1)]
+        a, b, c, d = plane[max(2 * y - 1, 0)], plane[2 * y], plane[2 * y + 1], plane[min(2 * y + 2, height - 1)]
         for x in range(width):
-            line[x + 1] = outer * a[x] + near * b[x] + inner * c[x] + far * d[x]
+            line[x + 1] = f32(0.125) * (a[x] + d[x]) + f32(0.375) * (b[x] + c[x])
         line[0], line[width + 1] = line[1], line[width]
         for x in range(result.shape[1]):
-            at = np.uint64(step * x)
-            last = line[min(at + np.uint64(3), np.uint64(width + 1))]
-            result[y, x] = (
-                outer * line[at] + near * line[at + np.uint64(1)] + inner * line[at + np.uint64(2)] + far * last
+            result[y, x] = f32(0.125) * (line[2 * x] + line[2 * x + 3]) + f32(0.375) * (
+                line[2 * x + 1] + line[2 * x + 2]
             )
     return result
 
@@ -168,8 +179,8 @@ def align_sketches(sketches: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     found = np.zeros((len(pairs), 8, 7))
     for number in range(len(pairs)):
         ours, theirs = turned(sketches[pairs[number, 0], 0], 0), turned(sketches[pairs[number, 1], 0], 0)
-        ours_16, theirs_16 = smoothed(ours, 2), smoothed(theirs, 2)
-        ours_8, theirs_8 = smoothed(ours_16, 2), smoothed(theirs_16, 2)
+        ours_16, theirs_16 = _halved(ours), _halved(theirs)
+        ours_8, theirs_8 = _halved(ours_16), _halved(theirs_16)
         rough = np.array([correlation(ours_8, turned(theirs_8, turn))[0] for turn in range(8)])
         for turn in range(8):
             placement = found[number, turn, 1:]

@@ -13,7 +13,7 @@ from cbir_faiss.kernels import kernel
 
 SIDE = 32
 VIEWS = 2
-_WHOLE = (0.0, 0.0, 1.0, 1.0)
+WHOLE = (0.0, 0.0, 1.0, 1.0)
 _PAPER_NOISE, _FULL_INK = 6, 24
 _PLAIN_RIM = 0.9
 _SPREADS = 3.9  # evenly inked content is √12 standard deviations wide, and its edges must show too
@@ -25,7 +25,7 @@ Box = tuple[float, float, float, float]
 def sketches_of(thumbnail: bytes) -> list[tuple[np.ndarray, Box]]:
     """(3, SIDE, SIDE) YCbCr bytes, each with the box that it shows."""
     image, (width, height) = decoded(thumbnail, 2 * SIDE)
-    views = [(_square(image, (0, 0, width, height)), _WHOLE)]
+    views = [(_square(image, (0, 0, width, height)), WHOLE)]
     if (paper := _paper(np.asarray(image))) >= 0:
         image, (width, height) = decoded(thumbnail, 4 * SIDE)  # any coarser, and lines of print make a moiré
         x, y, across, down = _content(pixels := np.asarray(image), paper)
@@ -36,6 +36,12 @@ def sketches_of(thumbnail: bytes) -> list[tuple[np.ndarray, Box]]:
             box = x / width - 0.5, y / height - 0.5, across / width, down / height
             views.append((_square(padded, tuple(edges + pad)), box))
     return views
+
+
+def sketch_of(image: Image.Image) -> np.ndarray:
+    """Of the whole picture."""
+    small = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=2)
+    return np.asarray(small.convert("YCbCr")).transpose(2, 0, 1)
 
 
 def decoded(thumbnail: bytes, least: int = MAX_SIDE) -> tuple[Image.Image, tuple[float, float]]:
@@ -81,11 +87,3 @@ def _content(pixels: np.ndarray, paper: int) -> Box:
     center_x, center_y = sum_x / total, sum_y / total
     across, down = np.sqrt(abs(xx / total - center_x**2)), np.sqrt(abs(yy / total - center_y**2))
     return center_x + 0.5, center_y + 0.5, _SPREADS * across, _SPREADS * down
-
-
-def in_pictures(placement: np.ndarray, turn: int, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """A placement between two sketches, whose boxes these are, as one between their pictures."""
-    center, size = theirs.reshape(2, 2)[:, :: -1 if turn & 4 else 1]
-    center = center * [-1 if turn & 1 else 1, -1 if turn & 2 else 1]
-    scale = placement[2:4] * size / ours[2:]
-    return np.concatenate([center + size * placement[:2] - scale * ours[:2], scale, placement[4:]])

@@ -1,0 +1,1 @@
+"""From a picture to the photos that it was made from."""
