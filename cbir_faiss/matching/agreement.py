@@ -7,35 +7,53 @@ from PIL import Image
 
 from cbir_faiss.matching.alignment import BLOCK, MEAN, VARIANCE, Overlay, block_moments
 from cbir_faiss.matching.geometry import applied
-from cbir_faiss.matching.planes import plane_of
+from cbir_faiss.matching.planes import blurred, plane_of
 
-_DETAIL, _INK = 3.0, 8.0
+_DETAIL, _CLEAR_DETAIL, _MARKED_DETAIL = 3.0, 5.0, 10.0
+_INK, _FULL_INK = 8.0, 16.0
 _NOISE = 1.5
-_SAME, _ALIKE, _RELATED = 0.88, 0.7, 0.55
+_EXACT, _SAME, _ALIKE, _RELATED = 0.992, 0.88, 0.7, 0.55
 _PAPER_NOISE, _PAPER_SHARE = 4, 0.35
 _FLAT = 0.6
 
 
 class Agreement(NamedTuple):
-    """Counts of the photo's blocks that have detail and lie within the query."""
+    """Masks over the photo's blocks. All but `shown` hold only blocks that have detail."""
 
-    blocks: int
-    same: int
-    related: int
+    shown: np.ndarray
+    detailed: np.ndarray
+    same: np.ndarray
+    strong: np.ndarray
+    """Those of `same` with the more contrast."""
+    exact: np.ndarray
+    """Those of `strong` that agree as only one exposure does."""
+    related: np.ndarray
     """At least alike. What is not may be covered."""
-    pictured: int
+    pictured: np.ndarray
     """Neither lettering nor a frame or an outline on a plain ground."""
-    same_pictured: int
-    contradicted: int
-    """Lettering where the query has the same ground, and something else on it."""
-    places: np.ndarray
-    """(same, 2), in the photo's pixels."""
+    missing: np.ndarray
+    """Marked detail that the query does not have there."""
+    unexplained: np.ndarray
+    """Different, though nothing seems to cover it."""
+    misprinted: np.ndarray
+    """Lettering that differs even slightly, though nothing seems to cover it."""
+
+    def boxed(self) -> "Agreement":
+        """Only the rectangle that holds what is the same."""
+        (top, left), (bottom, right) = np.quantile(np.argwhere(self.same), [0.01, 0.99], axis=0).round().astype(int)
+        box = np.zeros_like(self.same)
+        box[top : bottom + 1, left : right + 1] = True
+        return Agreement(*(mask & box for mask in self))
+
+    def places(self, overlay: Overlay) -> np.ndarray:
+        """Of the blocks that are the same, in the photo's pixels."""
+        return applied(overlay.to_ours, 1 + BLOCK * (np.argwhere(self.same)[:, ::-1] + 0.5))
 
 
-def agreement(overlay: Overlay) -> Agreement | None:
-    """None if nothing is alike."""
-    theirs = overlay.warped()
-    mean, their_mean, variance, their_variance, covariance = block_moments(overlay.plane, theirs, BLOCK, BLOCK)
+def agreement(overlay: Overlay, blur: float = 0) -> Agreement | None:
+    """None if nothing is alike. `blur` softens the photo, for a query that is out of focus."""
+    ours = blurred(overlay.plane, blur) if blur else overlay.plane
+    mean, their_mean, variance, their_variance, covariance = block_moments(ours, overlay.warped(), BLOCK, BLOCK)
     shown = their_mean >= 0
     detailed = shown & (variance > _DETAIL**2)
     alike = detailed & (covariance > _ALIKE * np.sqrt(variance * their_variance))
@@ -44,16 +62,19 @@ def agreement(overlay: Overlay) -> Agreement | None:
     gain = np.median(np.sqrt(variance[alike] / their_variance[alike]))
     spread, their_spread = np.sqrt(variance + _NOISE**2), np.sqrt(gain**2 * their_variance + _NOISE**2)
     likeness = (gain * covariance + _NOISE**2) / (spread * their_spread)
-    same, drawn = detailed & (likeness > _SAME), _drawn(overlay, mean.shape)
+    same, related, drawn = detailed & (likeness > _SAME), detailed & (likeness > _RELATED), _drawn(overlay, mean.shape)
 
     shift = mean - gain * their_mean
     is_other_ground = np.abs(shift - np.median(shift[alike])) > 20 + 1.5 * spread
-    covered = shown & (likeness < _ALIKE) & (is_other_ground | (their_spread > 2.5 * spread + 10))
-    contradicted = detailed & drawn & (spread > _INK) & (likeness < _ALIKE) & ~_grown(covered)
-    counted = detailed, same, detailed & (likeness > _RELATED), detailed & ~drawn, same & ~drawn, contradicted
-    blocks, same_count, related, pictured, same_pictured, against = (int(mask.sum()) for mask in counted)
-    places = applied(overlay.to_ours, 1 + BLOCK * (np.argwhere(same)[:, ::-1] + 0.5))
-    return Agreement(blocks, same_count, related, pictured, same_pictured, against, places)
+    bare = detailed & ~_grown(shown & (likeness < _ALIKE) & (is_other_ground | (their_spread > 2.5 * spread + 10)))
+    # One changed figure alters a block only a little, so it is measured against how well the others agree.
+    inked, unlike = bare & drawn & (spread > _INK), 1 - likeness
+    usual = np.quantile(unlike[inked], 0.75) if inked.any() else 0
+    misprinted = inked & (unlike * np.minimum(spread / _FULL_INK, 1) > np.clip(10 * usual, 0.04, 1 - _ALIKE))
+    unexplained = bare & (variance > _CLEAR_DETAIL**2) & (likeness < _ALIKE)
+    strong = same & (variance >= (np.median(variance[same]) if same.any() else 0))
+    exact, missing = strong & (likeness > _EXACT), detailed & ~related & (spread > _MARKED_DETAIL)
+    return Agreement(shown, detailed, same, strong, exact, related, detailed & ~drawn, missing, unexplained, misprinted)
 
 
 def paper_of(image: Image.Image) -> int | None:
@@ -63,13 +84,13 @@ def paper_of(image: Image.Image) -> int | None:
 
 
 def _drawn(overlay: Overlay, shape: tuple[int, ...]) -> np.ndarray:
-    """The blocks that hold or touch some of the plain ground, or a plain panel on it."""
-    if (paper := paper_of(overlay.ours)) is None:
-        return np.zeros(shape, bool)
-    is_paper = (np.abs(plane_of(overlay.ours) - paper) <= 3 * _PAPER_NOISE).astype(np.float32)
+    """The blocks that touch a plain panel, or hold some of the plain ground."""
     halves = block_moments(overlay.plane, overlay.plane, BLOCK // 2, BLOCK // 2)[VARIANCE]
     flat = (halves[: 2 * shape[0], : 2 * shape[1]] < _FLAT**2).reshape(shape[0], 2, shape[1], 2).any(axis=(1, 3))
-    return (block_moments(is_paper, is_paper, BLOCK, BLOCK)[MEAN] > 0.1) | _grown(flat)
+    if (paper := paper_of(overlay.ours)) is None:
+        return _grown(flat)
+    is_paper = (np.abs(plane_of(overlay.ours) - paper) <= 3 * _PAPER_NOISE).astype(np.float32)
+    return _grown(flat) | (block_moments(is_paper, is_paper, BLOCK, BLOCK)[MEAN] > 0.1)
 
 
 def _grown(mask: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from cbir_faiss.matching.planes import blurred, plane_of, sample
 
 BLOCK = 8
 _COARSEST = 28
+_FAINTEST_EDGES = 0.3 * BLOCK**2
 _OUTSIDE = np.float32(-1)
 MEAN, THEIR_MEAN, VARIANCE, THEIR_VARIANCE, COVARIANCE = range(5)
 
@@ -142,6 +143,8 @@ def _normal_equations(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray,
                 continue
             weight = likeness**2 / (aa / area * (1.02 - likeness) + 1)
             xx, xy, yy = (xx - gx * gx / area) / 4, (xy - gx * gy / area) / 4, (yy - gy * gy / area) / 4
+            if xx + yy < _FAINTEST_EDGES:  # an even slope has no place, and noise would pull anywhere
+                continue
             pull_x = (xa - gx * a / area - gain * (xb - gx * b / area)) / 2
             pull_y = (ya - gy * a / area - gain * (yb - gy * b / area)) / 2
             u, v = (left + BLOCK / 2 - width / 2) / unit, (top + BLOCK / 2 - height / 2) / unit

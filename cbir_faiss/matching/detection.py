@@ -54,9 +54,10 @@ def spread_out(points: np.ndarray, cell: float, count: int, coarseness: float) -
 def _determinant(level: np.ndarray, norm: np.float32) -> np.ndarray:
     """Its size, so that saddles count as blobs do."""
     height, width = level.shape
-    result = np.zeros((height, width), np.float32)
+    result = np.empty((height, width), np.float32)  # its first and last rows are never read
     for y in range(1, height - 1):
         above, row, below, out = level[y - 1], level[y], level[y + 1], result[y]
+        out[0] = out[width - 1] = 0
         for x in range(width - 2):
             twice = row[x + 1] + row[x + 1]
             xx, yy = row[x] + row[x + 2] - twice, above[x + 1] + below[x + 1] - twice

@@ -15,7 +15,7 @@ _BLOCK, _STRIDE = 6, 4
 _TONES = 16
 _PAPER_TOLERANCE = 0.7  # two forms may differ in one word, and have no grain to allow for
 _BLANK = 1.0
-_PLAIN_TOLERANCE = 3.0
+_PLAIN_TOLERANCE = 4.0
 
 
 def difference(overlay: Overlay) -> float:

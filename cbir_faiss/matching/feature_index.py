@@ -15,8 +15,9 @@ from cbir_faiss.matching.geometry import support
 _FRAME_BITS = (8, 8, 6, 6)
 _CODE_BITS = sum(_FRAME_BITS)
 _ADD_ROWS = 1024
-_SAMPLES_PER_LIST = 32
-_NEIGHBORS, _PROBES = 8, 3
+_SAMPLES_PER_LIST, _EXACT_LISTS = 32, 1024
+NEIGHBORS = 8
+_PROBES = 3
 _LEAST_WEIGHT = np.float32(0.03)
 
 
@@ -26,8 +27,14 @@ def trained(packed: np.ndarray, live_rows: np.ndarray) -> Any:
     sample = unpacked(packed[training_rows(live_rows, max(100, _SAMPLES_PER_LIST * lists // PER_PHOTO))])[0].descriptors
     if len(sample) < 8 * lists:  # pictures with hardly any features
         sample = np.vstack([sample, np.random.default_rng(0).normal(0, DIM**-0.5, (8 * lists, DIM)).astype(np.float32)])
-    index = _empty(faiss.IndexFlatL2(DIM), lists)
-    index.cp.niter, index.cp.min_points_per_centroid, index.pq.cp.min_points_per_centroid = 8, 1, 1
+    means = faiss.Kmeans(DIM, lists, niter=8, min_points_per_centroid=1)
+    means.train(sample)
+    # Among many lists, choosing one exactly would take longer than finding and describing the feature.
+    quantizer = faiss.IndexFlatL2(DIM) if lists <= _EXACT_LISTS else faiss.IndexPQFastScan(DIM, DIM, 4)
+    quantizer.train(means.centroids)
+    quantizer.add(means.centroids)
+    index = _empty(quantizer, lists)
+    index.pq.cp.min_points_per_centroid = 1
     index.train(sample)
     return index
 
@@ -57,16 +64,16 @@ def add(index: Any, packed: np.ndarray, start: int) -> None:
             index.add_with_ids(descriptors, labels)
 
 
-def candidates(indexes: Sequence[Any], query: Features) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and their votes, the most first."""
+def candidates(indexes: Sequence[Any], query: Features, neighbors: int = NEIGHBORS) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and their votes, the most first. Each of the query's features votes for so many `neighbors`."""
     if not (indexes and len(query.frames)):
         return np.empty(0, np.int64), np.empty(0, np.float32)
     parameters = faiss.SearchParametersIVF(nprobe=_PROBES)
-    found = [index.search(query.descriptors, _NEIGHBORS, params=parameters) for index in indexes]
+    found = [index.search(query.descriptors, neighbors, params=parameters) for index in indexes]
     distances, labels = (np.hstack(part) for part in zip(*found, strict=True))
     distances[labels < 0] = 4
     # A feature that many photos share, as letters are, has many neighbours that are nearly as near as its first.
-    crowd = np.partition(distances, _NEIGHBORS - 1, axis=1)[:, _NEIGHBORS - 1 : _NEIGHBORS].clip(max=1.2)
+    crowd = np.partition(distances, neighbors - 1, axis=1)[:, neighbors - 1 : neighbors].clip(max=1.2)
     weights = (crowd - distances).clip(0) + _LEAST_WEIGHT
     asked, place = np.nonzero((labels >= 0) & (distances <= crowd))
     labels, weights = labels[asked, place], weights[asked, place]

@@ -39,12 +39,12 @@ class Sought:
         """Each look's own features. Call `note` for what they find before asking for the next."""
         area = math.prod(self.size)
         yield self._features(min(4 * area, _FIRST_AREA), _FEATURES[0], None)
-        if area > 1.3 * _FIRST_AREA and self._may_hold_more():
-            yield self._features(4 * _FIRST_AREA, _FEATURES[1], 1)
+        if area > 2 * _FIRST_AREA and self._may_hold_more():
+            yield self._features(min(area, 4 * _FIRST_AREA), _FEATURES[1], 1)
         is_sheet = len(self.regions) > 1 or paper_of(self.grey) is not None
         if area > 8 * _FIRST_AREA and self._may_hold_more() and is_sheet:
             self.grey = self._read_at(LONGEST_SHEET).image.convert("L")
-            yield self._features(16 * _FIRST_AREA, _FEATURES[2], 2)
+            yield self._features(min(area, 16 * _FIRST_AREA), _FEATURES[2], 2)
 
     def _may_hold_more(self) -> bool:
         covered = np.any(self.regions, axis=0).mean()

@@ -13,8 +13,9 @@ from cbir_faiss.matching.geometry import is_edit, is_upright, resizing, share_in
 
 SOURCE, PRINT, SCENE = "source", "print", "scene"
 _FEWEST_BLOCKS = 12
-_LEAST_SAME, _LEAST_SAME_OF_RELATED = 0.42, 0.72
-_LEAST_SHOWN = 0.06
+_LEAST_SAME, _LEAST_SAME_OF_RELATED = 0.42, 0.8
+_LEAST_SHOWN, _LEAST_CUT_OUT = 0.06, 0.14
+_SOFTENINGS = (0.9, 1.5)
 _SCENE_FEATURES = 12
 _LEAST_OVERLAP = 0.6
 
@@ -31,36 +32,57 @@ def judged(
     """For grey images, and a warp that some of the photo's `points` agree with. `closer` gives the photo larger."""
     overlay = Overlay(photo, query, warp, 1.0)
     found = agreement(overlay) if overlay.refine(2, 0.25) else None
-    if found and _agrees(found) and share_inside(overlay.warp, photo.size, query.size) >= _LEAST_SHOWN:
-        if found.same_pictured < found.same / 2 and not _has_same_lettering(photo, query, overlay.warp, closer()):
+    if found and _shows(overlay, found, share_inside(overlay.warp, photo.size, query.size)):
+        is_lettering = (found.same & found.pictured).sum() < 0.15 * found.same.sum() and paper_of(photo) is not None
+        if is_lettering and not has_same_lettering(photo, query, overlay.warp, closer()):
             return None
-        if is_edit(overlay.warp, found.places):
+        if is_edit(overlay.warp, found.places(overlay)):
             return Verdict(SOURCE, overlay.warp)
         # A flat thing agrees with another shot of it too, so a print must show that it is one.
-        is_close_up = share_inside(np.linalg.inv(overlay.warp), query.size, photo.size) > 0.98
-        is_whole = share_inside(overlay.warp, photo.size, query.size) > 0.98
-        is_print = ends_at_its_rim(overlay) or ((is_close_up or is_whole) and found.same > 0.9 * found.blocks)
-        return Verdict(PRINT if is_print else SCENE, overlay.warp)
+        return Verdict(PRINT if ends_at_its_rim(overlay) else SCENE, overlay.warp)
     if len(points) < _SCENE_FEATURES or paper_of(photo) is not None:
         return None
     # Logos, captions and watermarks are laid on upright, so there the rest of the picture must be alike too.
-    if is_upright(warp, points.mean(axis=0)) and not (found and found.related > found.blocks / 2):
+    if is_upright(warp, points.mean(axis=0)) and not (found and found.related.sum() > found.detailed.sum() / 2):
         return None
     return Verdict(SCENE, warp)
 
 
+def _shows(overlay: Overlay, found: Agreement, shown: float) -> bool:
+    """Whether all of the photo that lies in the query agrees or is covered, or else a rectangle cut from it does."""
+    if shown < _LEAST_SHOWN or found.same.sum() < _FEWEST_BLOCKS:
+        return False
+    if _agrees(found):
+        return True
+    part = found.boxed()
+    is_large = shown * part.shown.sum() >= _LEAST_CUT_OUT * found.shown.sum()
+    if (
+        is_large
+        and (part.same & part.pictured).sum() > 0.6 * part.same.sum() > 0.55 * part.detailed.sum()
+        and 2 * part.exact.sum() > part.strong.sum()
+    ):
+        return True
+    may_be_soft = found.related.sum() > 0.6 * found.detailed.sum() and found.unexplained.sum() < 0.1 * found.same.sum()
+    return may_be_soft and any((softer := agreement(overlay, blur)) and _agrees(softer) for blur in _SOFTENINGS)
+
+
 def _agrees(found: Agreement) -> bool:
-    """Most of what differs must be covered, not merely alike, and a picture in a shared frame must agree itself."""
-    return (
-        found.same >= max(_FEWEST_BLOCKS, _LEAST_SAME * found.blocks, _LEAST_SAME_OF_RELATED * found.related)
-        and found.same_pictured >= 0.2 * found.pictured - _FEWEST_BLOCKS / 3
-    )
+    """What is merely alike is another shot. In a frame that many pictures share, the picture itself must agree."""
+    blocks, same = found.detailed.sum(), found.same.sum()
+    if same < max(_LEAST_SAME * blocks, _LEAST_SAME_OF_RELATED * found.related.sum()):
+        return False
+    if (found.same & found.pictured).sum() < 0.2 * found.pictured.sum() - _FEWEST_BLOCKS / 3:
+        return False
+    # A sticker and a subject that has moved hide about as much, but only the first leaves the rest exactly as it was.
+    if 2 * found.exact.sum() > found.strong.sum():
+        return bool(found.unexplained.sum() <= 0.12 * blocks)
+    return bool(found.unexplained.sum() <= 0.06 * blocks and found.missing.sum() <= 0.025 * blocks)
 
 
-def _has_same_lettering(photo: Image.Image, query: Image.Image, warp: np.ndarray, larger: Image.Image) -> bool:
+def has_same_lettering(photo: Image.Image, query: Image.Image, warp: np.ndarray, larger: Image.Image) -> bool:
+    """It looks at a `larger` version of the photo, since a thumbnail cannot tell one figure from another."""
     overlay = Overlay(larger, query, warp @ resizing(larger.size, photo.size), 0.8)
-    found = agreement(overlay) if overlay.refine(1, 0.25) else None
-    return found is not None and not found.contradicted
+    return overlay.refine(1, 0.25) and not ((found := agreement(overlay)) and found.misprinted.any())
 
 
 def whole_copy(ours: Image.Image, theirs: Image.Image, warp: np.ndarray) -> np.ndarray | None:

@@ -21,6 +21,11 @@ def photos(name: str) -> list[str]:
     return found
 
 
+def distinct_wang() -> list[str]:
+    """WANG holds two photos twice (model-labelled): 918 again as 924, and 935 mirrored as 981."""
+    return [path for path in photos("wang1000") if Path(path).stem not in ("924", "981")]
+
+
 def seconds(run: Callable[[], object]) -> float:
     start = time.perf_counter()
     run()

@@ -1,6 +1,6 @@
 """`match` beside the SIFT recipe, on pictures made from photos that an archive has, and from photos that it lacks.
 
-Usage: match.py [--seed N] [--queries PER_KIND] [--size PHOTOS]
+Usage: match.py [--seed N] [--queries PER_KIND] [--size PHOTOS] [--alone]
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 import cv2
 import faiss
 import numpy as np
-from common import CACHE, photos, seconds
+from common import CACHE, distinct_wang, photos, seconds
 from PIL import Image, ImageOps
 from sift import Recipe
 from threadpoolctl import threadpool_limits
@@ -63,7 +63,7 @@ def mosaics(count: int) -> Iterator[Path]:
 
 def make_set(folder: Path, seed: int, per_kind: int) -> Queries:
     random, queries = np.random.default_rng(seed), defaultdict(list)
-    wang, views = random.permutation(photos("wang1000")).tolist(), np.reshape(photos("ukbench200"), (-1, 4)).tolist()
+    wang, views = random.permutation(distinct_wang()).tolist(), np.reshape(photos("ukbench200"), (-1, 4)).tolist()
     held, absent, grounds = wang[:700] + [four[0] for four in views], wang[700:900], [*map(opened, wang[900:])]
     shutil.rmtree(folder, ignore_errors=True)
     (archive := folder / "archive").mkdir(parents=True)
@@ -138,6 +138,7 @@ def report(queries: Queries, rivals: dict[str, Callable[[str], list[tuple[str, s
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--alone", action="store_true", help="without the recipe")
     for option, default in {"--seed": 0, "--queries": 60, "--size": USUAL}.items():
         parser.add_argument(option, type=int, default=default)
     arguments = parser.parse_args()
@@ -152,7 +153,7 @@ if __name__ == "__main__":
     print(f"{len(index):,} photos: {1000 * cost / len(index):.2f} CPU ms, {memory / len(index):,.0f} bytes each")
     print(f"FAISS took {added.faiss_seconds:.1f} s")
     rivals = {"ours": lambda path: [(one.path, one.kind) for one in index.match(path)]}
-    if not fillers:
+    if not (fillers or arguments.alone):
         recipe, cost = cpu_seconds(lambda: Recipe(sorted(map(str, (work / "archive").iterdir()))))
         print(f"The recipe: {1000 * cost / len(index):.2f} CPU ms each")
         rivals["recipe"] = lambda path: [(source, "source") for source in recipe.match(path)]

@@ -45,7 +45,7 @@ def scene(seed, size=(600, 400), grain=3):
     pen = ImageDraw.Draw(image := picture(seed, size))
     for _ in range(90):
         corners = random.random(2) * size + random.normal(0, max(size) / 20, (random.integers(3, 6), 2))
-        pen.polygon(corners.ravel().tolist(), tuple(random.integers(20, 236, 3).tolist()))
+        pen.polygon(corners.ravel().tolist(), tuple((random.integers(50, 206) + random.integers(-40, 41, 3)).tolist()))
     mottle = Image.fromarray(random.normal(0, 9, (size[1] // 8, size[0] // 8)).astype(np.float32)).resize(size)
     return grainy(np.asarray(image.filter(ImageFilter.GaussianBlur(1))) + np.asarray(mottle)[..., None], random, grain)
 

@@ -28,7 +28,7 @@ _LEAST_VOTES = 0.5
 _PATIENCE = 5
 """So many candidates in a row may fail before the rest, which have fewer votes, are given up."""
 _FEWEST_POINTS = 6
-_WHOLE_CANDIDATES = 4
+_WHOLE_CANDIDATES, _WHOLE_DISTANCE = 4, 0.45
 
 
 class Finder:
@@ -36,6 +36,7 @@ class Finder:
         self._snapshot, self._indexes, self._asked, self._sought = snapshot, indexes, asked, asked.sought
         self._rows = snapshot.rows(KEYPOINT_METHOD)
         self._found: dict[int, Match] = {}
+        self._tried: dict[int, int] = {}
         self._is_edited = functools.cache(is_edited)
         self._own_file = asked.path and identity(asked.path)
 
@@ -44,7 +45,12 @@ class Finder:
         seen: list[Features] = []
         for features in self._sought.looks():
             seen.append(features.with_mirror_images())
-            self._add_by_keypoints(seen)
+            for neighbors in feature_index.NEIGHBORS * 4 ** np.arange(3):
+                self._add_by_keypoints(seen, int(neighbors))
+                if len({match.hash for match in self._found.values()}) < neighbors / 2 * max(
+                    len(self._sought.regions), 1
+                ):
+                    break  # otherwise there are so many versions that they may crowd each other out
         if not self._sought.regions:
             self._add_whole_copies()
         return sorted(self._found.values(), key=lambda match: (KINDS.index(match.kind), -match.score, match.path))
@@ -56,24 +62,26 @@ class Finder:
                 score = len(unpacked(self._rows.matrix[rows[rows >= 0]])[1])
                 self._add(photo, "identical", score, np.eye(3), self._sought.size)
 
-    def _add_by_keypoints(self, seen: list[Features]) -> None:
+    def _add_by_keypoints(self, seen: list[Features], neighbors: int) -> None:
         frames = np.vstack([one.frames for one in seen])
         columns = np.ascontiguousarray(np.vstack([one.descriptors for one in seen]).T)
         failures, rows = 0, self._rows
-        for row, votes in zip(*feature_index.candidates(self._indexes, seen[-1]), strict=True):
+        for row, votes in zip(*feature_index.candidates(self._indexes, seen[-1], neighbors), strict=True):
             if votes < _LEAST_VOTES or failures == _PATIENCE:
                 break
             if row >= len(rows) or not rows.live[row] or self._is_settled(image_id := int(rows.ids[row])):
                 continue
             fit = geometry.fit(unpacked(rows.matrix[row : row + 1])[0], frames, columns)
-            is_found = fit is not None and len(fit.points) >= _FEWEST_POINTS and self._verify(image_id, fit)
+            # A photo that has failed is tried again only on a better fit.
+            least = max(_FEWEST_POINTS, 1.5 * self._tried.get(image_id, 0))
+            is_found = fit is not None and len(fit.points) >= least and self._verify(image_id, fit)
             failures = 0 if is_found else failures + 1
 
     def _is_settled(self, image_id: int) -> bool:
         return image_id in self._found and self._found[image_id].kind != "scene"
 
     def _verify(self, image_id: int, fit: geometry.Fit) -> bool:
-        photo, sought = self._photo(image_id), self._sought
+        photo, sought, self._tried[image_id] = self._photo(image_id), self._sought, len(fit.points)
         if (image := self._image(photo, "L")) is None:
             return False
         zoom, to_read = max(image.size) / FRAME, geometry.resizing(sought.size, sought.grey.size)
@@ -91,15 +99,16 @@ class Finder:
         """For pictures with too few keypoints."""
         query = self._sought.picture.image
         sketch = sketch_of(query)
-        nearest = self._snapshot.vectors(KEYPOINT_METHOD).search(keypoint_method().probe(sketch), _WHOLE_CANDIDATES)[1][
-            0
-        ]
-        for photo in map(self._photo, nearest[nearest >= 0].tolist()):
+        distances, nearest = self._snapshot.vectors(KEYPOINT_METHOD).search(
+            keypoint_method().probe(sketch), _WHOLE_CANDIDATES
+        )
+        for photo in map(self._photo, nearest[distances < _WHOLE_DISTANCE].tolist()):
             if self._is_settled(photo.id) or (image := self._image(photo, "YCbCr")) is None:
                 continue
             (found,) = placement.align_sketches(read_only(np.array([sketch_of(image), sketch])), np.array([[0, 1]]))
             for rough in placement.warps(found, (image.size, WHOLE), (query.size, WHOLE)):
-                if (warp := verifier.whole_copy(image, query.convert("YCbCr"), rough)) is not None:
+                warp = verifier.whole_copy(image, query.convert("YCbCr"), rough)
+                if warp is not None and verifier.has_same_lettering(image, query, warp, self._larger(photo, image)):
                     to_original = geometry.resizing(query.size, self._sought.size)
                     self._add_with_twins(photo, verifier.SOURCE, 0, to_original @ warp, image.size)
                     break

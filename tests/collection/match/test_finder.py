@@ -143,3 +143,12 @@ def test_real_photos(data, tmp_path):
     assert np.mean(found[::2]) >= 0.97 and not any(answer.is_held for answer in answers[1::2])
     kinds = [kind for answer in shots for _, kind in named(answer.matches)]
     assert kinds.count("scene") >= 35 and kinds.count("source") <= 2
+
+
+def test_a_burst_in_which_the_animals_move_is_a_scene(data, tmp_path):
+    for name in ("726", "797", "768", "791", "786"):
+        shutil.copy(data / "wang1000" / "horses" / f"{name}.jpg", tmp_path)
+    with cbir.ImageIndex.create(tmp_path / "index", "keypoints") as index:
+        index.add(tmp_path)
+        answers = index.match_many(data / "wang1000" / "horses" / f"{n}.jpg" for n in (716, 727, 760, 763, 769))
+    assert [answer.matches[0].kind for answer in answers] == ["scene"] * 5

@@ -89,7 +89,7 @@ def test_a_photo_is_found_among_many_copies_of_itself(photos, album):
         shutil.copy(album / "1.jpg", album / f"same {number}.jpg")
         scene(2).save(album / f"again {number}.jpg", quality=60 + number)
     photos.refresh()
-    assert len(sources(photos, 1)) == 21 and len(sources(photos, 2)) >= 15
+    assert len(sources(photos, 1)) == len(sources(photos, 2)) == 21
 
 
 def test_an_index_without_keypoints_names_the_command_that_adds_them(album, tmp_path):
