@@ -24,11 +24,33 @@ _LAZY = {
     "methods": ("ImageContext", "Method", "describe", "describe_all", "get_method", "list_methods"),
     "index": ("MetricIndex",),
     "evaluation": ("Evaluation", "evaluate"),
-    "collection": ("Answer", "Hit", "Hits", "ImageIndex", "Match", "Photo", "Query", "SyncReport", "list_indexes"),
+    "collection": (
+        "Answer",
+        "Group",
+        "Hit",
+        "Hits",
+        "ImageIndex",
+        "Match",
+        "Photo",
+        "Query",
+        "SyncReport",
+        "list_indexes",
+    ),
 }
 
 if TYPE_CHECKING:
-    from cbir_faiss.collection import Answer, Hit, Hits, ImageIndex, Match, Photo, Query, SyncReport, list_indexes
+    from cbir_faiss.collection import (
+        Answer,
+        Group,
+        Hit,
+        Hits,
+        ImageIndex,
+        Match,
+        Photo,
+        Query,
+        SyncReport,
+        list_indexes,
+    )
     from cbir_faiss.evaluation import Evaluation, evaluate
     from cbir_faiss.images import load_image
     from cbir_faiss.index import MetricIndex
@@ -39,6 +61,7 @@ __all__ = [
     "Answer",
     "CbirError",
     "Evaluation",
+    "Group",
     "Hit",
     "Hits",
     "ImageContext",

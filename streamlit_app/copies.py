@@ -5,8 +5,8 @@ from os.path import dirname
 import streamlit as st
 from rich.filesize import decimal
 
-from cbir_faiss import Photo
-from cbir_faiss.collection.results import copy_rows, kind_of_copy
+from cbir_faiss import Group
+from cbir_faiss.collection.results import copy_rows
 from cbir_faiss.text import counted, printable
 
 from . import widgets
@@ -22,7 +22,7 @@ def show(visit: Visit) -> None:
         with st.empty():
             st.session_state[key] = visit.photos.duplicates(progress=widgets.progress_bar())
             st.empty()
-    groups: list[list[Photo]] = st.session_state[key]
+    groups: list[Group] = st.session_state[key]
     with bar:
         widgets.csv_button(lambda: copy_rows(groups), "copies.csv")
         st.caption(f"{counted(len(groups), 'group')} of copies, the best first. Nothing is deleted.", width="content")
@@ -34,10 +34,11 @@ def show(visit: Visit) -> None:
                 photo,
                 # Copies often differ only in their folder.
                 detail=f"{photo.width} × {photo.height}, {decimal(photo.size)}\n{printable(dirname(photo.path))}",
-                rank=kind_of_copy(photo, group),
+                rank=kind,
             )
-            for photo in group[:MAX_RESULTS]
+            for photo, kind in zip(group[:MAX_RESULTS], group.kinds, strict=False)
         ]
         with st.container(border=True):
+            st.caption(f"Why the first is best: {group.reason}")
             widgets.grid(f"group_{number}", tiles, "open", ["search"], "whole")
     widgets.pager(page, pages)

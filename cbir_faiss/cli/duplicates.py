@@ -1,6 +1,8 @@
 """`cbir duplicates`."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from cbir_faiss.cli import options
 from cbir_faiss.cli.output import print_csv, print_json, print_table, say
@@ -10,15 +12,24 @@ from cbir_faiss.text import counted
 
 @options.with_filters
 def duplicates(
-    index: options.Index = "default", json: options.Json = False, csv: options.Csv = False, **filters: Any
+    prefer: Annotated[
+        list[str] | None, typer.Option(metavar="FOLDER", help="Of equally good copies, keep the one here. Repeatable.")
+    ] = None,
+    similar: Annotated[
+        bool, typer.Option("--similar", help="Also list separate shots that look alike. They are not spare.")
+    ] = False,
+    index: options.Index = "default",
+    json: options.Json = False,
+    csv: options.Csv = False,
+    **filters: Any,
 ) -> None:
-    """List groups of copies and near-copies, the best copy first. Nothing is deleted."""
+    """List groups of copies and near-copies, the likeliest original first. Nothing is deleted."""
     from rich.filesize import decimal
 
-    from cbir_faiss.collection.results import copy_records, copy_rows, kind_of_copy
+    from cbir_faiss.collection.results import copy_records, copy_rows
 
     with options.open_index(index) as photos, progress_display() as progress:
-        groups = photos.duplicates(progress=progress, **filters)
+        groups = photos.duplicates(prefer=prefer or (), similar=similar, progress=progress, **filters)
     if json:
         print_json(copy_records(groups))
         return
@@ -26,10 +37,14 @@ def duplicates(
         print_csv(copy_rows(groups))
     elif groups:
         rows = (
-            [number, kind_of_copy(photo, group), f"{photo.width}×{photo.height}", decimal(photo.size), photo.path]
+            [number, kind, f"{photo.width}×{photo.height}", decimal(photo.size), photo.path]
             for number, group in enumerate(groups, 1)
-            for photo in group
+            for photo, kind in zip(group, group.kinds, strict=True)
         )
         print_table(["Group", "Copy", "Pixels", "Size", "Path"], rows)
-    spare = sum(photo.size for group in groups for photo in group[1:] if photo.is_online)
+        print()
+        print_table(
+            ["Group", "Why the first is best"], ([number, group.reason] for number, group in enumerate(groups, 1))
+        )
+    spare = sum(photo.size for group in groups for photo in group.spare)
     say(f"{counted(len(groups), 'group')}; the lesser copies take {decimal(spare)}." if groups else "No copies found.")

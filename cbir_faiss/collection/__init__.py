@@ -1,6 +1,7 @@
 """ImageIndex, and all else that a front end needs. Each thing that an index does has a room below."""
 
 from cbir_faiss.collection import results
+from cbir_faiss.collection.copies.group import Group
 from cbir_faiss.collection.image_index import ImageIndex
 from cbir_faiss.collection.match.matches import Answer, Match
 from cbir_faiss.collection.search.hits import Hit, Hits
@@ -14,6 +15,7 @@ __all__ = [
     "Answer",
     "Failure",
     "Filter",
+    "Group",
     "Hit",
     "Hits",
     "ImageIndex",

@@ -12,6 +12,7 @@ from typing import IO, Any, Self
 from PIL import Image
 
 from cbir_faiss.arguments import positive, worker_count
+from cbir_faiss.collection.copies.group import Group
 from cbir_faiss.collection.match.matches import Answer, Match
 from cbir_faiss.collection.originals import Example, each_of, indexed_photo, meant_picture, open_unchanged, picture_of
 from cbir_faiss.collection.search.examples import Examples
@@ -258,12 +259,24 @@ class ImageIndex:
         """A picture's main colours, as percentages by hex colour, which `search(colors=...)` takes."""
         return palette_method().main_colors(ImageContext(self.picture(example, crop=crop)), positive("count", count))
 
-    def duplicates(self, *, progress: Progress = no_progress, **filters: Any) -> list[list[Photo]]:
-        """Groups of exact and near copies, the best copy first. The same photos always give the same groups."""
-        from cbir_faiss.collection.copies import find_copies
+    def duplicates(
+        self,
+        *,
+        prefer: PathLike | Iterable[PathLike] = (),
+        similar: bool = False,
+        progress: Progress = no_progress,
+        **filters: Any,
+    ) -> list[Group]:
+        """Groups of exact and near copies, the likeliest original first. Ties go to the folders in `prefer`.
+
+        `similar` adds separate shots, which are not copies: see `Group.kinds`.
+        """
+        from cbir_faiss.collection.copies.run import find_copies
 
         with self._reader.snapshot(with_thumbnails=True) as snapshot:
-            return find_copies(snapshot, snapshot.condition(Filter(**filters)), progress)
+            folders = (snapshot.condition(Filter(under=folder)) for folder in flattened([prefer]))
+            preferred = {image_id for folder in folders for image_id in snapshot.catalog.ids(folder).tolist()}
+            return find_copies(snapshot, snapshot.condition(Filter(**filters)), preferred, similar, progress)
 
     def photos(self, offset: int = 0, limit: int | None = None, **filters: Any) -> list[Photo]:
         """The indexed photos, or those that pass filters, by folder and name."""

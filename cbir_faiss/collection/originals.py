@@ -7,13 +7,14 @@ from typing import IO, cast
 
 import numpy as np
 
-from cbir_faiss.errors import UnreachableImageError, cause_of
+from cbir_faiss.errors import StorageError, UnreachableImageError, cause_of
 from cbir_faiss.images import MAX_SIDE, Crop, ImageSource, Picture, read_picture
 from cbir_faiss.images.geometry import checked_crop, clip_crop, working_size
 from cbir_faiss.images.working import decode
 from cbir_faiss.sources.files import content_hash, open_original
 from cbir_faiss.sources.listing import stamp_of
 from cbir_faiss.sources.locations import is_url
+from cbir_faiss.store.faults import REPAIR
 from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import Photo
 
@@ -72,6 +73,12 @@ def open_unchanged(photo: Photo) -> IO[bytes]:
             return file
     except OSError as error:
         raise UnreachableImageError(photo.path, cause_of(error)) from error
+
+
+def sound_thumbnail(snapshot: Snapshot, photo: Photo) -> bytes:
+    if (thumbnail := snapshot.thumbnail(photo)) is None:
+        raise StorageError(f"{photo.path} has no sound thumbnail to compare. {REPAIR}")
+    return thumbnail
 
 
 def picture_of(snapshot: Snapshot, source: ImageSource | Photo, crop: Crop | None, longest: int = MAX_SIDE) -> Picture:

@@ -1,12 +1,15 @@
 """Results as JSON values and as rows for a spreadsheet, the header first. Every front end shares them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from cbir_faiss.collection.copies.group import Group
 from cbir_faiss.collection.match.matches import Answer, Match
 from cbir_faiss.collection.search.hits import Hit
 from cbir_faiss.collection.sync.report import SyncReport
 from cbir_faiss.store.records import Failure, Photo
+
+_COPY_COLUMNS = ("group", "copy", "width", "height", "bytes", "path", "reason")
 
 
 def photo_record(photo: Photo) -> dict[str, Any]:
@@ -50,8 +53,16 @@ def answer_rows(answers: Sequence[Answer]) -> list[Sequence[object]]:
     return rows
 
 
-def copy_records(groups: Sequence[Sequence[Photo]]) -> list[dict[str, Any]]:
-    return [{"paths": [photo.path for photo in group], "ids": [photo.id for photo in group]} for group in groups]
+def copy_records(groups: Sequence[Group]) -> list[dict[str, Any]]:
+    return [
+        {
+            "paths": [photo.path for photo in group],
+            "ids": [photo.id for photo in group],
+            "reason": group.reason,
+            "copies": [dict(zip(_COPY_COLUMNS, row, strict=True)) for row in _rows_of(number, group)],
+        }
+        for number, group in enumerate(groups, 1)
+    ]
 
 
 def failure_records(failures: Sequence[Failure]) -> list[dict[str, Any]]:
@@ -73,18 +84,10 @@ def hit_rows(hits: Sequence[Hit]) -> list[list[object]]:
     ]
 
 
-def copy_rows(groups: Sequence[Sequence[Photo]]) -> list[list[object]]:
-    return [
-        ["group", "copy", "width", "height", "bytes", "path"],
-        *(
-            [number, kind_of_copy(photo, group), photo.width, photo.height, photo.size, photo.path]
-            for number, group in enumerate(groups, 1)
-            for photo in group
-        ),
-    ]
+def copy_rows(groups: Sequence[Group]) -> list[Sequence[object]]:
+    return [_COPY_COLUMNS, *(row for number, group in enumerate(groups, 1) for row in _rows_of(number, group))]
 
 
-def kind_of_copy(photo: Photo, group: Sequence[Photo]) -> str:
-    if not photo.is_online:
-        return "offline"
-    return "best" if photo is group[0] else "identical" if photo.hash == group[0].hash else "near"
+def _rows_of(number: int, group: Group) -> Iterator[Sequence[object]]:
+    for photo, kind in zip(group, group.kinds, strict=True):
+        yield number, kind, photo.width, photo.height, photo.size, photo.path, group.reason if photo is group[0] else ""

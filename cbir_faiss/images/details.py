@@ -34,19 +34,22 @@ def are_separate_shots(first: Details, second: Details) -> bool:
 
 def details_of(image: ImageFile.ImageFile, file: IO[bytes]) -> Details:
     """For an image that is not yet loaded. It decodes no pixel, and broken EXIF counts as none."""
-    block = image.info.get("exif") or (_late_png_exif(file) if image.format == "PNG" else None)
+    tags = exif_tags(image, image.info.get("exif") or (_late_png_exif(file) if image.format == "PNG" else None))
+    # The time of the last change (DateTime) is an editor's, so it never stands in.
+    taken = next((_moment(tags[time], tags.get(fraction)) for time, fraction in _TIMES if time in tags), None)
+    return Details(taken, _camera(_text(tags.get(ExifTags.Base.Make)), _text(tags.get(ExifTags.Base.Model))))
+
+
+def exif_tags(image: ImageFile.ImageFile, block: bytes | None) -> dict[int, object]:
     if not block and image.format != "TIFF":
-        return Details()
+        return {}
     try:
         exif = image.getexif() if image.format == "TIFF" else Image.Exif()
         if block:
             exif.load(block)
-        tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+        return {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
     except Exception:  # Pillow raises anything from SyntaxError to struct.error here
-        return Details()
-    # The time of the last change (DateTime) is an editor's, so it never stands in.
-    taken = next((_moment(tags[time], tags.get(fraction)) for time, fraction in _TIMES if time in tags), None)
-    return Details(taken, _camera(_text(tags.get(ExifTags.Base.Make)), _text(tags.get(ExifTags.Base.Model))))
+        return {}
 
 
 def _late_png_exif(file: IO[bytes]) -> bytes | None:

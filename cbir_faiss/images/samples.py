@@ -21,15 +21,15 @@ def scale_color_key(image: Image.Image) -> None:
         image.info["transparency"] = int(key * scale)
 
 
-def opaque_8_bit(image: Image.Image) -> Image.Image:
-    """The picture over white, in mode L, RGB, CMYK or LAB."""
+def opaque_8_bit(image: Image.Image, ground: str = "white") -> Image.Image:
+    """The picture over a ground, in mode L, RGB, CMYK or LAB."""
     if image.mode == "F" or image.mode.startswith("I"):
         return _shallow(image)
     if image.has_transparency_data:
         grey = image.mode in ("1", "L", "LA", "La")
         with_alpha = "LA" if grey else "RGBA"
         front = image if image.mode == with_alpha else image.convert(with_alpha)
-        flat = Image.new("L" if grey else "RGB", image.size, "white")
+        flat = Image.new("L" if grey else "RGB", image.size, ground)
         flat.paste(front, mask=front)
         return flat
     if image.mode in ("L", "RGB", "CMYK", "LAB"):

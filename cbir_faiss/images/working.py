@@ -15,6 +15,7 @@ from cbir_faiss.errors import CbirError, InvalidInputError, UnreachableImageErro
 from cbir_faiss.images import jpeg
 from cbir_faiss.images.budget import DECODING
 from cbir_faiss.images.details import Details, details_of
+from cbir_faiss.images.encoding import Encoding, encoding_of
 from cbir_faiss.images.formats import decoding_bytes, open_header
 from cbir_faiss.images.geometry import (
     MAX_SIDE,
@@ -97,7 +98,13 @@ def open_regular_file(path: str | bytes) -> IO[bytes]:
 
 
 def decode(
-    file: IO[bytes], name: str, crop: Crop | None = None, longest: int = MAX_SIDE, *, smooth: bool = False
+    file: IO[bytes],
+    name: str,
+    crop: Crop | None = None,
+    longest: int = MAX_SIDE,
+    *,
+    smooth: bool = False,
+    ground: str = "white",
 ) -> Picture:
     """Decode an open file. An OSError with an error number is the storage's fault, and passes through."""
     with _named_faults(name):
@@ -110,7 +117,7 @@ def decode(
         if image.format in ("JPEG", "JPEG2000"):
             _draft(image, crop, longest)
         with DECODING.reserve(decoding_bytes(image)):
-            picture = _render(image, stored, crop, longest, smooth)
+            picture = _render(image, stored, crop, longest, smooth, ground)
             if picture.image is not image:
                 del image  # the full-size pixels must be gone before the budget is handed on
             return picture._replace(details=details)
@@ -120,6 +127,11 @@ def read_details(file: IO[bytes], name: str) -> Details:
     """What `decode` would give as `details`, from the header alone."""
     with _named_faults(name):
         return details_of(open_header(file, name), file)
+
+
+def read_encoding(file: IO[bytes], name: str) -> Encoding:
+    with _named_faults(name):
+        return encoding_of(open_header(file, name))
 
 
 @contextlib.contextmanager
@@ -151,14 +163,16 @@ def _draft(image: ImageFile.ImageFile, crop: Crop | None, longest: int) -> None:
         image.draft(None, (image.width // scale, image.height // scale))
 
 
-def _render(image: Image.Image, stored: Size, crop: Crop | None, longest: int, smooth: bool = False) -> Picture:
+def _render(
+    image: Image.Image, stored: Size, crop: Crop | None, longest: int, smooth: bool = False, ground: str = "white"
+) -> Picture:
     """Flatten transparency, shrink, convert the profile, orient. `stored` is the size before any draft."""
     scale_color_key(image)
     image.load()  # a TIFF turns upright here, and drops its orientation tag
     if not image.width or not image.height:
         raise InvalidInputError("The picture has no pixels. Give one of at least 1×1.")
     orientation = orientation_of(image)
-    flat = opaque_8_bit(image)
+    flat = opaque_8_bit(image, ground)
     left, top, right, bottom = stored_box(crop, stored, orientation) if crop else (0, 0, *stored)
     size = working_size(right - left, bottom - top, longest)
 

@@ -1,14 +1,19 @@
 """Spreads NumPy and kernel work over as many threads as FAISS is allowed."""
 
 import contextlib
+import functools
+import itertools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import threadpoolctl
 
+from cbir_faiss.progress import Progress
+
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -45,3 +50,18 @@ def serial_blas() -> Iterator[None]:
     libraries = threadpoolctl.ThreadpoolController()
     with libraries.select(threading_layer="pthreads").limit(limits=1):
         yield
+
+
+def in_steps(stage: str, work: Callable[[Item], Result], items: Sequence[Item], progress: Progress) -> list[Result]:
+    """`work` on each item, in order, with progress."""
+
+    def work_from(start: int, part: slice) -> list[Result]:
+        return [work(item) for item in items[start + part.start : start + part.stop]]
+
+    results: list[Result] = []
+    step = min(max(len(items) // 50, 64), 2048)
+    for start in range(0, len(items), step):
+        progress(stage, start, len(items))
+        count = min(step, len(items) - start)
+        results += itertools.chain(*map_blocks(functools.partial(work_from, start), count, step // 64))
+    return results

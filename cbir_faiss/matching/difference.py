@@ -4,27 +4,28 @@ A whole-picture score cannot tell: pages of text, screenshots and objects on whi
 the two share one tone curve, every small block must agree.
 """
 
+import math
+
 import numpy as np
 
 from cbir_faiss.kernels import kernel
-from cbir_faiss.matching.agreement import paper_of
 from cbir_faiss.matching.alignment import MEAN, THEIR_MEAN, VARIANCE, Overlay, block_moments
+from cbir_faiss.matching.geometry import applied
 from cbir_faiss.matching.planes import plane_of
 
 _BLOCK, _STRIDE = 6, 4
-_TONES = 16
-_PAPER_TOLERANCE = 0.7  # two forms may differ in one word, and have no grain to allow for
-_BLANK = 1.0
+_TONES, _SAMPLES = 16, 80_000
+_SIGNATURE, _SIGNATURE_CELLS = 256, 500
 _PLAIN_TOLERANCE = 4.0
 
 
 def difference(overlay: Overlay) -> float:
     """For YCbCr pictures: their worst disagreement, where 1 is the most that copies show."""
     ours, theirs = overlay.plane, overlay.warped()
-    shown = theirs >= 0
-    a, b = ours[shown][::3], theirs[shown][::3]
-    if len(a) < _BLOCK**2 or min(contrast := a.std(), b.std()) < _BLANK:  # blank pictures prove nothing
+    a, b = _samples(ours, theirs)
+    if len(a) < _BLOCK**2:
         return np.inf
+    contrast = a.std()
     gain, brighter = np.sqrt((contrast**2 + 1) / (b.var() + 1)), a.mean() - b.mean()
     worst = max(abs(np.log(gain)) / 0.7, abs(brighter) / (4 + min(2.5 * contrast, 70)))
     # Brightening clips, so only the darker picture predicts the other.
@@ -36,10 +37,15 @@ def difference(overlay: Overlay) -> float:
     # Clipping of single channels shifts a block's level, but leaves its pattern.
     pattern = np.sqrt(np.abs(variance + their_variance - 2 * covariance) + 0.1 * (mean - their_mean) ** 2)
     # Resampling and compression leave more error where there is more contrast, so each block allows for its own.
-    allowed = 7.3 + 0.34 * np.sqrt(variance if brighter > 0 else their_variance)
-    on_paper = paper_of(overlay.ours) is not None
-    worst = max(worst, (pattern / allowed).max(initial=0) / (_PAPER_TOLERANCE if on_paper else 1))
+    allowed = 7.3 + 0.16 * abs(brighter) + 0.34 * np.sqrt(variance if brighter > 0 else their_variance)
+    worst = max(worst, (pattern / allowed).max(initial=0))
     return float(worst if worst > 1 else max(worst, _worst_tint(overlay, theirs)))
+
+
+def _samples(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    step = 1 + int(math.sqrt(ours.size / _SAMPLES))
+    shown = theirs[::step, ::step] >= 0
+    return ours[::step, ::step][shown], theirs[::step, ::step][shown]
 
 
 def _worst_tint(overlay: Overlay, their_light: np.ndarray) -> float:
@@ -84,3 +90,19 @@ def _toned(plane: np.ndarray, levels: np.ndarray, goals: np.ndarray, gain: float
                 knot = int(plane[y, x] / step)
                 result[y, x] = max(curve[knot] + (plane[y, x] / step - knot) * (curve[knot + 1] - curve[knot]), 0)
     return result
+
+
+def signature(overlay: Overlay, size: tuple[int, int]) -> np.ndarray:
+    """Where and how their picture differs most from ours, of that `size`. Two copies of theirs get about the same."""
+    ours, theirs = overlay.plane, overlay.warped()
+    a, b = _samples(ours, theirs)
+    if not len(a):
+        return np.zeros(_SIGNATURE, np.float32)
+    errors = ((_toned(theirs, b, a, np.sqrt((a.var() + 1) / (b.var() + 1))) - ours) * (theirs >= 0))[2:-2, 2:-2]
+    y, x = np.nonzero(np.abs(errors) > 0.3 * np.abs(errors).max(initial=0))
+    cells = (applied(overlay.to_ours, np.column_stack([x, y]) + 2.5) * _SIGNATURE_CELLS / max(size)).astype(np.int64)
+    # Few cells differ, so they can share places without hiding each other.
+    mixed = (cells @ [0x9E3779B1, 0x85EBCA77]) ** 2 >> 24
+    return np.bincount(mixed % _SIGNATURE, errors[y, x] * np.where(mixed & _SIGNATURE, 1, -1), _SIGNATURE).astype(
+        np.float32
+    )

@@ -39,6 +39,15 @@ def resizing(size: Sequence[float], wanted: Sequence[float]) -> np.ndarray:
     return scaling(wanted[0] / size[0], wanted[1] / size[1])
 
 
+def in_pixels(unit_warp: np.ndarray, ours: Sequence[float], theirs: Sequence[float]) -> np.ndarray:
+    """From a warp between two pictures as unit squares."""
+    return scaling(*theirs) @ unit_warp @ resizing(ours, (1, 1))
+
+
+def in_units(warp: np.ndarray, ours: Sequence[float], theirs: Sequence[float]) -> np.ndarray:
+    return resizing(theirs, (1, 1)) @ warp @ scaling(*ours)
+
+
 _GRID = (np.indices((32, 32)).reshape(2, -1).T + 0.5) / 32
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cbir_faiss.images.geometry import Size
 from cbir_faiss.kernels import kernel
 from cbir_faiss.matching.geometry import scaling
 
@@ -20,18 +19,18 @@ _MOST_SLANT = 0.12
 _UNSLANTED_PIXELS = 16 * 16  # so few cannot tell a slant from a shift
 
 
-def warps(found: np.ndarray, ours: tuple[Size, ArrayLike], theirs: tuple[Size, ArrayLike]) -> Iterator[np.ndarray]:
-    """The likely warps between two pictures, from one pair's `align_sketches` and each one's size and sketched box."""
+def warps(found: np.ndarray, our_box: ArrayLike, their_box: ArrayLike) -> Iterator[np.ndarray]:
+    """The likely warps between two pictures as unit squares, from their `align_sketches` and the sketched boxes."""
     for turn in np.argsort(-found[:, 0], kind="stable")[:_TURNS_TRIED].tolist():
         correlation, x, y, w, h, s, t = found[turn]
         if correlation > LEAST_CORRELATION:
             unturn = scaling(-1 if turn & 1 else 1, -1 if turn & 2 else 1)[[1, 0, 2] if turn & 4 else [0, 1, 2]]
-            yield _to_pixels(*theirs) @ unturn @ [[w, s, x], [t, h, y], [0, 0, 1]] @ np.linalg.inv(_to_pixels(*ours))
+            yield _out_of(their_box) @ unturn @ [[w, s, x], [t, h, y], [0, 0, 1]] @ np.linalg.inv(_out_of(our_box))
 
 
-def _to_pixels(size: Size, box: ArrayLike) -> np.ndarray:
+def _out_of(box: ArrayLike) -> np.ndarray:
     center, sides = np.reshape(box, (2, 2))
-    return scaling(*sides * size, *(center + 0.5) * size)
+    return scaling(*sides, *center + 0.5)
 
 
 @kernel

@@ -44,11 +44,11 @@ def sketch_of(image: Image.Image) -> np.ndarray:
     return np.asarray(small.convert("YCbCr")).transpose(2, 0, 1)
 
 
-def decoded(thumbnail: bytes, least: int = MAX_SIDE) -> tuple[Image.Image, tuple[float, float]]:
-    """The picture in YCbCr, shrunk as far as `least` pixels a side allow, and its size before rounding."""
+def decoded(thumbnail: bytes, least: int = MAX_SIDE, mode: str = "YCbCr") -> tuple[Image.Image, tuple[float, float]]:
+    """The picture, shrunk as far as `least` pixels a side allow, and its size before rounding."""
     image = JpegImagePlugin.JpegImageFile(io.BytesIO(thumbnail))
     width, height = image.size
-    image.draft("YCbCr", (least, least))
+    image.draft(mode, (least, least))
     image.load()
     return image, (width / image.decoderconfig[0], height / image.decoderconfig[0])
 

@@ -7,9 +7,10 @@ import numpy as np
 from PIL import Image
 
 from cbir_faiss.matching.agreement import Agreement, agreement, ends_at_its_rim, paper_of
-from cbir_faiss.matching.alignment import Overlay
+from cbir_faiss.matching.alignment import BLOCK, VARIANCE, Overlay, block_moments
 from cbir_faiss.matching.difference import difference
-from cbir_faiss.matching.geometry import is_edit, is_upright, resizing, share_inside
+from cbir_faiss.matching.geometry import applied, is_edit, is_upright, resizing, share_inside
+from cbir_faiss.matching.planes import plane_of
 
 SOURCE, PRINT, SCENE = "source", "print", "scene"
 _FEWEST_BLOCKS = 12
@@ -18,6 +19,7 @@ _LEAST_SHOWN, _LEAST_CUT_OUT = 0.06, 0.14
 _SOFTENINGS = (0.9, 1.5)
 _SCENE_FEATURES = 12
 _LEAST_OVERLAP = 0.6
+_BLANK = 2.0
 
 
 class Verdict(NamedTuple):
@@ -87,9 +89,42 @@ def has_same_lettering(photo: Image.Image, query: Image.Image, warp: np.ndarray,
 
 def whole_copy(ours: Image.Image, theirs: Image.Image, warp: np.ndarray) -> np.ndarray | None:
     """For YCbCr images: the refined warp, if they share most of their area and show the same throughout it."""
+    overlay = aligned(ours, theirs, warp)
+    return overlay.warp if overlay and is_same(overlay) else None
+
+
+def aligned(ours: Image.Image, theirs: Image.Image, warp: np.ndarray) -> Overlay | None:
+    """None unless they share most of their area, and most of that is alike."""
     overlay = Overlay(ours, theirs, warp, 0.7)
-    if not overlay.refine(2, 0.6):
+    if overlay.plane[::2, ::2].std() < _BLANK:  # blank pictures prove nothing
+        return None
+    if not overlay.refine(2 if paper_of(ours) is None else 1, 0.6):  # at a quarter, lines of print make a moiré
         return None
     warp = overlay.warp
     shares = share_inside(warp, ours.size, theirs.size), share_inside(np.linalg.inv(warp), theirs.size, ours.size)
-    return warp if min(shares) >= _LEAST_OVERLAP and difference(overlay) < 1 else None
+    return overlay if min(shares) >= _LEAST_OVERLAP else None
+
+
+def is_same(overlay: Overlay, *, to_the_letter: bool = False) -> bool:
+    """Sharp print never aligns as well as a photo does, so `to_the_letter` allows more, and then checks each mark."""
+    if difference(overlay) >= (1.4 if to_the_letter else 1):
+        return False
+    return not (to_the_letter and (found := agreement(overlay)) and found.misprinted.any())
+
+
+def has_plain_ground(image: Image.Image) -> bool:
+    """Whether most of a thumbnail is paper or an even sky."""
+    plane = plane_of(image)
+    variances = block_moments(plane, plane, BLOCK, BLOCK)[VARIANCE]
+    return paper_of(image) is not None or np.count_nonzero(variances < 2**2) > 0.8 * variances.size
+
+
+def shows_more(ours: Image.Image, theirs: Image.Image, warp: np.ndarray) -> bool:
+    """Whether our thumbnail holds anything beyond theirs but an even border."""
+    plane, margin = plane_of(ours)[::2, ::2], 1.2 * max(theirs.size) / min(max(ours.size), max(theirs.size))
+    places = applied(warp, 2 * np.indices(plane.shape)[::-1].reshape(2, -1).T + 0.5)
+    beyond = plane.ravel()[np.maximum(-places, places - theirs.size).max(axis=1) > margin]
+    if not len(beyond):
+        return False
+    unevenness = np.abs(beyond - np.median(beyond))
+    return bool(np.quantile(unevenness, 0.9) > 4 or unevenness.max() > 30)

@@ -2,7 +2,9 @@
 
 import math
 
-from PIL import Image, ImageDraw, ImageEnhance, ImageFont
+from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
+
+from support.pictures import grainy, sky
 
 
 def words(random, count):
@@ -64,6 +66,10 @@ def _straightened(image, random):
     return image.rotate(angle, Image.Resampling.BICUBIC).crop((across, down, image.width - across, image.height - down))
 
 
+def _enlarged(image, random):
+    return ImageOps.scale(image, random.uniform(1.25, 2.2), Image.Resampling(random.choice([1, 2, 3])))
+
+
 def _mirrored(image, random):
     return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
 
@@ -81,8 +87,10 @@ EDITS = {
     "resized": _edit(_resized),
     "recompressed": _edit(quality=(25, 60)),
     "converted": _edit(formats=("png", "webp", "gif")),
+    "exported": _edit(quality=(95, 100)),
+    "enlarged": _edit(_enlarged),
     "mirrored": _edit(_mirrored),
-    "turned": _edit(_turned),
+    "turned": _edit(_turned, quality=(75, 98)),
     "cropped": _edit(_cropped),
     "straightened": _edit(_straightened),
     "brightened": _edit(_brightened),
@@ -95,3 +103,16 @@ def invoice(number, total):
     page = Image.new("RGB", (1240, 1754), "white")
     ImageDraw.Draw(page).text((100, 100), "\n\n".join(lines), "black", ImageFont.load_default(22))
     return page
+
+
+def bird(random):
+    """Always in the same sky."""
+    pen, (x, y) = ImageDraw.Draw(image := sky(0)), random.integers(50, 550, 2).tolist()
+    pen.line([x - 12, y - 6, x, y, x + 12, y - 4], "#222", 3)
+    return grainy(image, random, 2)
+
+
+def moment_later(photo, random):
+    """A frame of a hand-held burst: a little shifted, with its own grain."""
+    left, top = random.integers(0, 5, 2).tolist()
+    return grainy(photo.crop((left, top, photo.width - 4 + left, photo.height - 4 + top)), random)

@@ -1,5 +1,1 @@
-"""Groups of exact and near copies. FAISS proposes pairs, and the thumbnails decide."""
-
-from cbir_faiss.collection.copies.groups import find_copies
-
-__all__ = ["find_copies"]
+"""Groups of exact and near copies. FAISS proposes pairs, thumbnails sift them, and the files themselves decide."""

@@ -1,21 +1,27 @@
-"""Which pictures are joined by a chain of verified pairs (union–find), for several threads."""
+"""Which pictures are joined by a chain of pairs (union–find)."""
 
-import threading
+from collections import defaultdict
+from collections.abc import Iterable
 
 
 class Links:
-    def __init__(self, count: int) -> None:
-        self._leaders = list(range(count))
-        self._lock = threading.RLock()
+    def __init__(self, pairs: Iterable[tuple[int, int]] = ()) -> None:
+        self._leaders: dict[int, int] = {}
+        for first, second in pairs:
+            self.join(first, second)
 
     def leader(self, number: int) -> int:
-        """One picture of its group, the same for all of them."""
+        """One picture of its chain, the same for all of them."""
         leaders = self._leaders
-        with self._lock:
-            while leaders[number] != number:
-                leaders[number] = number = leaders[leaders[number]]
-            return number
+        while leaders.setdefault(number, number) != number:
+            leaders[number] = number = leaders[leaders[number]]
+        return number
 
     def join(self, first: int, second: int) -> None:
-        with self._lock:
-            self._leaders[self.leader(first)] = self.leader(second)
+        self._leaders[self.leader(first)] = self.leader(second)
+
+    def chains(self) -> list[list[int]]:
+        members = defaultdict(list)
+        for number in sorted(self._leaders):
+            members[self.leader(number)].append(number)
+        return list(members.values())

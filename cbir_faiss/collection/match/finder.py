@@ -1,26 +1,24 @@
 """One query's matches: FAISS proposes photos, their keypoints give a warp, and the pixels decide."""
 
 import functools
-import io
 from typing import Any
 
 import numpy as np
-from PIL import Image, JpegImagePlugin
+from PIL import Image
 
 from cbir_faiss.collection.match.matches import KINDS, Match
 from cbir_faiss.collection.match.queries import Asked
-from cbir_faiss.collection.originals import is_edited, picture_of
-from cbir_faiss.errors import StorageError, UnreadableImageError
+from cbir_faiss.collection.originals import is_edited, picture_of, sound_thumbnail
+from cbir_faiss.errors import UnreadableImageError
 from cbir_faiss.images import MAX_SIDE
 from cbir_faiss.images.details import are_separate_shots
 from cbir_faiss.kernels import read_only
 from cbir_faiss.matching import feature_index, geometry, placement, verifier
 from cbir_faiss.matching.features import FRAME, Features, unpacked
 from cbir_faiss.matching.query import LONGEST
-from cbir_faiss.matching.sketches import WHOLE, sketch_of
+from cbir_faiss.matching.sketches import WHOLE, decoded, sketch_of
 from cbir_faiss.methods.registry import KEYPOINT_METHOD, keypoint_method
 from cbir_faiss.sources.identity import identity
-from cbir_faiss.store.faults import REPAIR
 from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import Photo
 
@@ -106,8 +104,10 @@ class Finder:
             if self._is_settled(photo.id) or (image := self._image(photo, "YCbCr")) is None:
                 continue
             (found,) = placement.align_sketches(read_only(np.array([sketch_of(image), sketch])), np.array([[0, 1]]))
-            for rough in placement.warps(found, (image.size, WHOLE), (query.size, WHOLE)):
-                warp = verifier.whole_copy(image, query.convert("YCbCr"), rough)
+            for rough in placement.warps(found, WHOLE, WHOLE):
+                warp = verifier.whole_copy(
+                    image, query.convert("YCbCr"), geometry.in_pixels(rough, image.size, query.size)
+                )
                 if warp is not None and verifier.has_same_lettering(image, query, warp, self._larger(photo, image)):
                     to_original = geometry.resizing(query.size, self._sought.size)
                     self._add_with_twins(photo, verifier.SOURCE, 0, to_original @ warp, image.size)
@@ -125,10 +125,7 @@ class Finder:
                 return picture_of(self._snapshot, photo.path, None).image.convert(mode)
             except UnreadableImageError:
                 return None
-        if (thumbnail := self._snapshot.thumbnail(photo)) is None:
-            raise StorageError(f"{photo.path} has no sound thumbnail to compare. {REPAIR}")
-        (image := JpegImagePlugin.JpegImageFile(io.BytesIO(thumbnail))).draft(mode, None)
-        return image
+        return decoded(sound_thumbnail(self._snapshot, photo), mode=mode)[0]
 
     def _larger(self, photo: Photo, image: Image.Image) -> Image.Image:
         if max(photo.width, photo.height) <= MAX_SIDE:

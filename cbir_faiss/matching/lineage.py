@@ -1,0 +1,116 @@
+"""Which of two versions of a picture was made from the other, and whether they are one exposure at all.
+
+Both questions are put to JPEG's 8×8 frequencies, where a file says how coarsely it was rounded.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from cbir_faiss.matching.geometry import applied, corners, resizing, scaling, stretches
+from cbir_faiss.matching.planes import plane_of
+
+_PATCH = 320
+_COSINES = np.cos(np.pi / 8 * np.outer(np.arange(8), np.arange(8) + 0.5)) * np.sqrt([1 / 8] + [1 / 4] * 7)[:, None]
+_ORDERS = np.add.outer(np.arange(8), np.arange(8))
+_ROUNDING = 0.7
+"""What rounding to whole levels adds to a coefficient."""
+_FILTERS = (Image.Resampling.LANCZOS, Image.Resampling.BICUBIC, Image.Resampling.BILINEAR)
+
+Box = tuple[int, int, int, int]
+
+
+class Saved(NamedTuple):
+    grey: Image.Image
+    """At its full size."""
+    steps: np.ndarray
+
+
+class Rounding(NamedTuple):
+    """How another version lies among a picture's quantisation steps."""
+
+    within: float
+    """The share of its coefficients that round to ours. Nearly all do if we were made from it."""
+    spread: float
+    """1 where they lie evenly between our steps, as those of our parent do. Those of our child lie on them."""
+
+
+def rounding(ours: Saved, theirs: Saved, warp: np.ndarray) -> Rounding:
+    """`warp` leads from our pixels to theirs."""
+    box = _patch(ours.grey, warp, theirs.grey.size)
+    own = _coefficients(ours.grey.crop(box))
+    # A mix of the usual filters stands for whichever resized it, and allows for brightening too.
+    filters = _FILTERS[: 1 if abs(abs(np.linalg.det(warp / warp[2, 2])) - 1) < 0.02 else None]
+    laid = np.stack([_coefficients(_laid(theirs.grey, warp, ours.grey.size, box, one)) for one in filters], axis=-1)
+    mix = np.linalg.lstsq(laid[:, _ORDERS > 0].reshape(-1, len(filters)), own[:, _ORDERS > 0].ravel(), rcond=1e-3)[0]
+    other = laid @ mix
+    used = (np.maximum(np.abs(own), np.abs(other)) > ours.steps / 2 + _ROUNDING) & (_ORDERS > 0)
+    if not used.any():
+        return Rounding(0, np.inf)
+    errors, steps = np.abs(own - other)[used], np.broadcast_to(ours.steps, own.shape)[used]
+    return Rounding(float((errors < 0.55 * steps + _ROUNDING).mean()), float(4 * np.median(errors / steps)))
+
+
+def own_grain(ours: Saved, theirs: Saved, warp: np.ndarray) -> float:
+    """The variance by which calm parts differ beyond what rounding explains, if each has its share of that.
+
+    A copy loses grain or gains noise, but does not do both. Two exposures of a still scene each have their own.
+    """
+    zoom = math.sqrt(stretches(warp, np.divide(ours.grey.size, 2)).prod())
+    if zoom < 0.98 or (zoom < 1.01 and ours.steps.sum() < theirs.steps.sum()):  # the coarser one's blocks are used
+        ours, theirs, warp, zoom = theirs, ours, np.linalg.inv(warp), 1 / zoom
+    box = _patch(ours.grey, warp, theirs.grey.size)
+    own, other = _coefficients(ours.grey.crop(box)), _coefficients(_laid(theirs.grey, warp, ours.grey.size, box))
+    levels = np.stack([own[:, 0, 0], other[:, 0, 0]]) / 8
+    unclipped, band = (levels.min(axis=0) > 12) & (levels.max(axis=0) < 243), (_ORDERS > 1) & (_ORDERS < 5)
+    own, other = own[unclipped][:, band], other[unclipped][:, band]
+    if len(own) < 50:
+        return 0.0
+    gain = np.sqrt(((own**2).sum() + 1) / ((other**2).sum() + 1))
+    other, energies = gain * other, ((own + gain * other) ** 2).sum(axis=1)
+    own, other = (side[energies <= np.quantile(energies, 0.4)] for side in (own, other))
+    shares = (own * (own - other)).mean(), (other * (other - own)).mean()
+    rounded = ((ours.steps[band] ** 2).mean() + (gain / zoom) ** 2 * (theirs.steps[band] ** 2).mean()) / 12
+    resampled = 0.02 * (own**2).mean()
+    return float(sum(shares) - 1.3 * rounded - resampled if min(shares) > 0.2 * sum(shares) else 0)
+
+
+def _patch(image: Image.Image, warp: np.ndarray, other: tuple[int, int]) -> Box:
+    """Whole JPEG blocks that lie in the other picture too, where this one has most detail."""
+    low, high = np.sort(applied(np.linalg.inv(warp), corners(other)), axis=0)[1:3].clip(0, image.size)
+    low, high = np.ceil(low / 8 - 0.05), np.floor(high / 8 + 0.05)
+    sides = np.minimum(_PATCH // 8, high - low).clip(1)
+    places = {tuple(np.floor(low + (high - low - sides) * (x, y))) for x in (0.1, 0.5, 0.9) for y in (0.1, 0.5, 0.9)}
+    boxes = [(8 * int(x), 8 * int(y), 8 * int(x + sides[0]), 8 * int(y + sides[1])) for x, y in sorted(places)]
+    return max(boxes, key=lambda box: image.crop(box).entropy())
+
+
+def _laid(
+    theirs: Image.Image, warp: np.ndarray, size: tuple[int, int], box: Box, resampling: Image.Resampling = _FILTERS[0]
+) -> Image.Image:
+    """Their picture in a box of ours: first resized as an editor would, and then turned."""
+    sides = box[2] - box[0], box[3] - box[1]
+    warp = _snapped(warp, size) @ scaling(1, None, *box[:2])
+    reached = applied(warp, corners(sides))
+    low, high = reached.min(axis=0).clip(0, np.subtract(theirs.size, 1)), reached.max(axis=0).clip(1, theirs.size)
+    zooms = np.hypot(*warp[:2, :2].T) / warp[2, 2]
+    width, height = np.rint((high - low) / zooms).clip(1).astype(int).tolist()
+    part = theirs.resize((width, height), resampling, (*low.tolist(), *high.tolist()))
+    turn = resizing(high - low, part.size) @ scaling(1, None, *-low) @ warp
+    return part.transform(sides, Image.Transform.PERSPECTIVE, (turn / turn[2, 2]).ravel()[:8].tolist(), _FILTERS[1])
+
+
+def _snapped(warp: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Turns, crops and resizes put corners on whole pixels, which is more exact than any alignment."""
+    found = applied(warp, corners(size))
+    origin, across, opposite, down = whole = np.rint(found)
+    if np.abs(found - whole).max() > 0.4 or (origin + opposite != across + down).any() or (across != origin).all():
+        return warp
+    return np.vstack([np.column_stack([(across - origin) / size[0], (down - origin) / size[1], origin]), (0, 0, 1)])
+
+
+def _coefficients(image: Image.Image) -> np.ndarray:
+    blocks = plane_of(image).reshape(image.height // 8, 8, -1, 8).swapaxes(1, 2).reshape(-1, 8, 8)
+    return _COSINES @ blocks @ _COSINES.T
