@@ -16,6 +16,7 @@ class Encoding(NamedTuple):
     steps: np.ndarray | None
     """A JPEG's 8×8 quantisation of lightness."""
     is_lossless: bool
+    has_palette: bool
     is_deep: bool
     """More than 8 bits a sample."""
     may_be_transparent: bool
@@ -34,6 +35,7 @@ def encoding_of(image: ImageFile.ImageFile) -> Encoding:
         is_lossless=image.format in _LOSSLESS
         and image.mode != "P"
         and "jpeg" not in str(image.info.get("compression")),
+        has_palette=image.mode == "P",
         is_deep=bits > 8 or (image.format == "PNG" and ";16" in str(image.tile)),
         may_be_transparent=image.has_transparency_data,
         has_maker_note=ExifTags.Base.MakerNote in exif_tags(image, image.info.get("exif")),

@@ -12,7 +12,7 @@ from cbir_faiss.matching.planes import blurred, plane_of
 _DETAIL, _CLEAR_DETAIL, _MARKED_DETAIL = 3.0, 5.0, 10.0
 _INK = 8.0
 _NOISE = 1.5
-_EXACT, _SAME, _ALIKE, _RELATED = 0.992, 0.88, 0.7, 0.55
+_EXACT, _SAME, _ALIKE, _RELATED = 0.993, 0.88, 0.7, 0.55
 _PAPER_NOISE, _PAPER_SHARE = 4, 0.35
 _FLAT = 0.6
 
@@ -70,7 +70,7 @@ def agreement(overlay: Overlay, blur: float = 0) -> Agreement | None:
     # One changed figure alters a block only a little, so it is measured against how well the others agree.
     inked, unlike = bare & drawn & (spread > _INK), 1 - likeness
     usual, ink = np.quantile([unlike[inked], spread[inked]], 0.75, axis=1) if inked.any() else (0, 1)
-    misprinted = inked & (unlike * np.minimum(spread / ink, 1) > np.clip(10 * usual, 0.04, 1 - _ALIKE))
+    misprinted = inked & (unlike * np.minimum(spread / ink, 1) > np.clip(10 * usual, 0.03, 1 - _ALIKE))
     unexplained = bare & (variance > _CLEAR_DETAIL**2) & (likeness < _ALIKE)
     strong = same & (variance >= (np.median(variance[same]) if same.any() else 0))
     exact, missing = strong & (likeness > _EXACT), detailed & ~related & (spread > _MARKED_DETAIL)

@@ -1,6 +1,7 @@
 """Lays one picture over another to a fraction of a pixel (Lucas–Kanade), and measures each block of the two."""
 
 import math
+from typing import Self
 
 import numpy as np
 from PIL import Image
@@ -51,6 +52,26 @@ class Overlay:
             if agreement < least_agreement or not is_plausible(self._warp, self.ours.size):
                 return False
         return True
+
+    def prefer(self, warp: np.ndarray) -> None:
+        """Take this warp, unless ours fits clearly better."""
+        warps = self._warp, np.linalg.inv(self._to_theirs) @ warp @ self.to_ours
+        sparse, ours = scaling(2, None, -0.5, -0.5), self.plane[::2, ::2]
+        laid = np.array([_warped(self._their_plane, one @ sparse, *ours.shape) for one in warps])
+        if np.count_nonzero(shown := laid.min(axis=0) >= 0) > 1:
+            own, other = (
+                np.std(one[shown] * (ours[shown].std() / (one[shown].std() + 1e-3)) - ours[shown]) for one in laid
+            )
+            self._warp = warps[bool(other < 1.05 * own + 0.05)]
+
+    def equally_sharp(self) -> Self:
+        """Softens or sharpens our plane to suit theirs, so that edges leave no difference of their own."""
+        theirs, softening = self.warped()[::3, ::3], blurred(self.plane, 1.0) - self.plane
+        if np.count_nonzero(shown := theirs >= 0) > 100:
+            terms = np.cov([side[shown] for side in (self.plane[::3, ::3], softening[::3, ::3], theirs)])
+            gain, softer = np.linalg.solve(terms[:2, :2] + 0.01 * np.eye(2), terms[:2, 2])
+            self.plane = (self.plane + np.float32(np.clip(softer / max(gain, 0.1), -1, 1.5)) * softening).clip(0, 255)
+        return self
 
     def warped(self, plane: np.ndarray | None = None, margin: int = 0) -> np.ndarray:
         """One of their planes in our pixels, and negative where it has none. By default, their blurred lightness."""

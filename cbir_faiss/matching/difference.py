@@ -58,11 +58,12 @@ def _worst_tint(overlay: Overlay, their_light: np.ndarray) -> float:
     # A picture without detail is all tone, so its tones must agree as they are.
     is_plain = np.count_nonzero(light[VARIANCE][shown] > 4**2) < 0.02 * len(brighter)
     worst = np.percentile(brighter, 95) / _PLAIN_TOLERANCE if is_plain else 0
+    clipping = 0.4 * brighter + 0.25 * brighter.mean()  # a channel that clips changes the hue, and not the lightness
     for channel in (1, 2):
         ours, theirs = (plane_of(image.getchannel(channel)) for image in (overlay.ours, overlay.theirs))
         a, b = block_moments(ours, overlay.warped(theirs), side, side)[: THEIR_MEAN + 1, shown] - 128
         errors = np.abs(a - b)
-        worst = max(worst, (errors / (10 + 0.25 * np.maximum(np.abs(a), np.abs(b)) + 0.4 * brighter)).max())
+        worst = max(worst, (errors / (10 + 0.25 * np.maximum(np.abs(a), np.abs(b)) + clipping)).max())
         if is_plain:
             worst = max(worst, np.percentile(errors, 80) / _PLAIN_TOLERANCE)
     return worst
@@ -99,7 +100,7 @@ def signature(overlay: Overlay, size: tuple[int, int]) -> np.ndarray:
     if not len(a):
         return np.zeros(_SIGNATURE, np.float32)
     errors = ((_toned(theirs, b, a, np.sqrt((a.var() + 1) / (b.var() + 1))) - ours) * (theirs >= 0))[2:-2, 2:-2]
-    y, x = np.nonzero(np.abs(errors) > 0.3 * np.abs(errors).max(initial=0))
+    y, x = np.nonzero(np.abs(errors) > 0.4 * np.abs(errors).max(initial=0))
     cells = (applied(overlay.to_ours, np.column_stack([x, y]) + 2.5) * _SIGNATURE_CELLS / max(size)).astype(np.int64)
     # Few cells differ, so they can share places without hiding each other.
     mixed = (cells @ [0x9E3779B1, 0x85EBCA77]) ** 2 >> 24

@@ -39,6 +39,18 @@ def resizing(size: Sequence[float], wanted: Sequence[float]) -> np.ndarray:
     return scaling(wanted[0] / size[0], wanted[1] / size[1])
 
 
+def on_whole_numbers(warp: np.ndarray, size: Sequence[float], tolerance: float) -> np.ndarray | None:
+    """The upright warp that puts a picture's corners on the whole numbers that this one puts them near, if any."""
+    found = applied(warp, corners(size))
+    origin, across, opposite, down = whole = np.rint(found)
+    is_rectangle = (origin + opposite == across + down).all() and (across == origin).sum() == (
+        down == origin
+    ).sum() == 1
+    if not is_rectangle or np.abs(found - whole).max() > tolerance:
+        return None
+    return np.vstack([np.column_stack([(across - origin) / size[0], (down - origin) / size[1], origin]), (0, 0, 1)])
+
+
 def in_pixels(unit_warp: np.ndarray, ours: Sequence[float], theirs: Sequence[float]) -> np.ndarray:
     """From a warp between two pictures as unit squares."""
     return scaling(*theirs) @ unit_warp @ resizing(ours, (1, 1))

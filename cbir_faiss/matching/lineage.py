@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from cbir_faiss.matching.geometry import applied, corners, resizing, scaling, stretches
+from cbir_faiss.matching.geometry import applied, corners, on_whole_numbers, resizing, scaling, stretches
 from cbir_faiss.matching.planes import plane_of
 
 _PATCH = 320
@@ -23,8 +23,9 @@ Box = tuple[int, int, int, int]
 
 
 class Saved(NamedTuple):
-    grey: Image.Image
+    image: Image.Image
     """At its full size."""
+    grey: Image.Image
     steps: np.ndarray
 
 
@@ -63,8 +64,9 @@ def own_grain(ours: Saved, theirs: Saved, warp: np.ndarray) -> float:
         ours, theirs, warp, zoom = theirs, ours, np.linalg.inv(warp), 1 / zoom
     box = _patch(ours.grey, warp, theirs.grey.size)
     own, other = _coefficients(ours.grey.crop(box)), _coefficients(_laid(theirs.grey, warp, ours.grey.size, box))
-    levels = np.stack([own[:, 0, 0], other[:, 0, 0]]) / 8
-    unclipped, band = (levels.min(axis=0) > 12) & (levels.max(axis=0) < 243), (_ORDERS > 1) & (_ORDERS < 5)
+    colors = np.maximum(np.asarray(ours.image.crop(box)), np.asarray(_laid(theirs.image, warp, ours.grey.size, box)))
+    unclipped = (_blocks(colors.max(axis=2)).max(axis=(1, 2)) < 250) & (np.minimum(own, other)[:, 0, 0] > 8 * 12)
+    band = (_ORDERS > 1) & (_ORDERS < 5)
     own, other = own[unclipped][:, band], other[unclipped][:, band]
     if len(own) < 50:
         return 0.0
@@ -92,7 +94,9 @@ def _laid(
 ) -> Image.Image:
     """Their picture in a box of ours: first resized as an editor would, and then turned."""
     sides = box[2] - box[0], box[3] - box[1]
-    warp = _snapped(warp, size) @ scaling(1, None, *box[:2])
+    # Turns, crops and resizes put corners on whole pixels, which is more exact than any alignment.
+    exact = on_whole_numbers(warp, size, 0.4)
+    warp = (warp if exact is None else exact) @ scaling(1, None, *box[:2])
     reached = applied(warp, corners(sides))
     low, high = reached.min(axis=0).clip(0, np.subtract(theirs.size, 1)), reached.max(axis=0).clip(1, theirs.size)
     zooms = np.hypot(*warp[:2, :2].T) / warp[2, 2]
@@ -102,15 +106,9 @@ def _laid(
     return part.transform(sides, Image.Transform.PERSPECTIVE, (turn / turn[2, 2]).ravel()[:8].tolist(), _FILTERS[1])
 
 
-def _snapped(warp: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Turns, crops and resizes put corners on whole pixels, which is more exact than any alignment."""
-    found = applied(warp, corners(size))
-    origin, across, opposite, down = whole = np.rint(found)
-    if np.abs(found - whole).max() > 0.4 or (origin + opposite != across + down).any() or (across != origin).all():
-        return warp
-    return np.vstack([np.column_stack([(across - origin) / size[0], (down - origin) / size[1], origin]), (0, 0, 1)])
+def _blocks(plane: np.ndarray) -> np.ndarray:
+    return plane.reshape(len(plane) // 8, 8, -1, 8).swapaxes(1, 2).reshape(-1, 8, 8)
 
 
 def _coefficients(image: Image.Image) -> np.ndarray:
-    blocks = plane_of(image).reshape(image.height // 8, 8, -1, 8).swapaxes(1, 2).reshape(-1, 8, 8)
-    return _COSINES @ blocks @ _COSINES.T
+    return _COSINES @ _blocks(plane_of(image)) @ _COSINES.T

@@ -1,5 +1,6 @@
 """The one verifier: whether a picture shows another under a warp, and whether it shows nothing else."""
 
+import enum
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,7 +10,16 @@ from PIL import Image
 from cbir_faiss.matching.agreement import Agreement, agreement, ends_at_its_rim, paper_of
 from cbir_faiss.matching.alignment import BLOCK, VARIANCE, Overlay, block_moments
 from cbir_faiss.matching.difference import difference
-from cbir_faiss.matching.geometry import applied, is_edit, is_upright, resizing, share_inside
+from cbir_faiss.matching.geometry import (
+    applied,
+    in_pixels,
+    in_units,
+    is_edit,
+    is_upright,
+    on_whole_numbers,
+    resizing,
+    share_inside,
+)
 from cbir_faiss.matching.planes import plane_of
 
 SOURCE, PRINT, SCENE = "source", "print", "scene"
@@ -20,6 +30,12 @@ _SOFTENINGS = (0.9, 1.5)
 _SCENE_FEATURES = 12
 _LEAST_OVERLAP = 0.6
 _BLANK = 2.0
+
+
+class Beyond(enum.IntEnum):
+    NOTHING = 0
+    BORDER = 1
+    PICTURE = 2
 
 
 class Verdict(NamedTuple):
@@ -84,13 +100,13 @@ def _agrees(found: Agreement) -> bool:
 def has_same_lettering(photo: Image.Image, query: Image.Image, warp: np.ndarray, larger: Image.Image) -> bool:
     """It looks at a `larger` version of the photo, since a thumbnail cannot tell one figure from another."""
     overlay = Overlay(larger, query, warp @ resizing(larger.size, photo.size), 0.8)
-    return overlay.refine(1, 0.25) and not ((found := agreement(overlay)) and found.misprinted.any())
+    return overlay.refine(1, 0.25) and not is_misprinted(overlay.equally_sharp())
 
 
 def whole_copy(ours: Image.Image, theirs: Image.Image, warp: np.ndarray) -> np.ndarray | None:
     """For YCbCr images: the refined warp, if they share most of their area and show the same throughout it."""
     overlay = aligned(ours, theirs, warp)
-    return overlay.warp if overlay and is_same(overlay) else None
+    return overlay.warp if overlay and difference(overlay) < 1 else None
 
 
 def aligned(ours: Image.Image, theirs: Image.Image, warp: np.ndarray) -> Overlay | None:
@@ -100,16 +116,16 @@ def aligned(ours: Image.Image, theirs: Image.Image, warp: np.ndarray) -> Overlay
         return None
     if not overlay.refine(2 if paper_of(ours) is None else 1, 0.6):  # at a quarter, lines of print make a moiré
         return None
+    # A soft picture lets its warp drift, and most copies keep the whole frame.
+    if (whole := on_whole_numbers(in_units(overlay.warp, ours.size, theirs.size), (1, 1), 0.04)) is not None:
+        overlay.prefer(in_pixels(whole, ours.size, theirs.size))
     warp = overlay.warp
     shares = share_inside(warp, ours.size, theirs.size), share_inside(np.linalg.inv(warp), theirs.size, ours.size)
     return overlay if min(shares) >= _LEAST_OVERLAP else None
 
 
-def is_same(overlay: Overlay, *, to_the_letter: bool = False) -> bool:
-    """Sharp print never aligns as well as a photo does, so `to_the_letter` allows more, and then checks each mark."""
-    if difference(overlay) >= (1.4 if to_the_letter else 1):
-        return False
-    return not (to_the_letter and (found := agreement(overlay)) and found.misprinted.any())
+def is_misprinted(overlay: Overlay) -> bool:
+    return (found := agreement(overlay)) is not None and bool(found.misprinted.any())
 
 
 def has_plain_ground(image: Image.Image) -> bool:
@@ -119,12 +135,12 @@ def has_plain_ground(image: Image.Image) -> bool:
     return paper_of(image) is not None or np.count_nonzero(variances < 2**2) > 0.8 * variances.size
 
 
-def shows_more(ours: Image.Image, theirs: Image.Image, warp: np.ndarray) -> bool:
-    """Whether our thumbnail holds anything beyond theirs but an even border."""
+def beyond(ours: Image.Image, theirs: Image.Image, warp: np.ndarray) -> Beyond:
+    """What our thumbnail holds outside theirs."""
     plane, margin = plane_of(ours)[::2, ::2], 1.2 * max(theirs.size) / min(max(ours.size), max(theirs.size))
     places = applied(warp, 2 * np.indices(plane.shape)[::-1].reshape(2, -1).T + 0.5)
-    beyond = plane.ravel()[np.maximum(-places, places - theirs.size).max(axis=1) > margin]
-    if not len(beyond):
-        return False
-    unevenness = np.abs(beyond - np.median(beyond))
-    return bool(np.quantile(unevenness, 0.9) > 4 or unevenness.max() > 30)
+    outside = plane.ravel()[np.maximum(-places, places - theirs.size).max(axis=1) > margin]
+    if not len(outside):
+        return Beyond.NOTHING
+    unevenness = np.abs(outside - np.median(outside))
+    return Beyond.PICTURE if np.quantile(unevenness, 0.9) > 4 or unevenness.max() > 30 else Beyond.BORDER

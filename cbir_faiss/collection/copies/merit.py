@@ -73,7 +73,7 @@ def leads(first: Side, second: Side) -> list[Lead]:
         zoom *= max(sides[1] / LONGEST, 1) / max(sides[0] / LONGEST, 1)
     larger, smaller = (first, second) if zoom < 1 else (second, first)
     is_resized = max(zoom, 1 / zoom) > _SAME_SIZE
-    is_enlarged = is_resized and max(sides) <= LONGEST and _is_enlarged(larger, smaller)
+    is_enlarged = is_resized and max(sides) <= LONGEST and _is_enlarged(larger, smaller, max(zoom, 1 / zoom))
     found = [Lead(side is first, COVERS) for side in (first, second) if side.shows_more]
     found += [Lead(larger is first, DETAIL)] * (is_resized and not is_enlarged)
     found += _by(TRANSPARENCY, *(side.original.on_black is not None for side in (first, second)))
@@ -82,13 +82,21 @@ def leads(first: Side, second: Side) -> list[Lead]:
     return [next(_hints(first, second), Lead(True, OLDER))]
 
 
-def _is_enlarged(larger: Side, smaller: Side) -> bool:
-    """Whether enlarging the smaller gives the larger again, as nearly as its encoding can tell."""
+def _is_enlarged(larger: Side, smaller: Side, zoom: float) -> bool:
+    """Whether enlarging the smaller gives the larger again, and more nearly than the other way round.
+
+    A soft photo has little more than a slightly smaller copy of it, so that alone proves nothing.
+    """
+    if larger.metadata > smaller.metadata:
+        return False
     # A lossless file's own steps would leave no room for the filter that enlarged it.
     saved = larger.original.saved._replace(steps=np.maximum(larger.original.saved.steps, 3))
-    return lineage.rounding(saved, smaller.original.saved, larger.warp).within > (
-        0.7 if smaller.metadata > larger.metadata else 0.8
-    )
+    upwards = lineage.rounding(saved, smaller.original.saved, larger.warp).within
+    if smaller.metadata > larger.metadata:
+        return upwards > 0.68
+    if upwards < 0.7 or zoom < 1.2:
+        return False
+    return (upwards > 0.92 and larger.original.encoding.steps is not None) or upwards > smaller.rounding(larger).within
 
 
 def _hints(first: Side, second: Side) -> Iterator[Lead]:
@@ -107,7 +115,7 @@ def _hints(first: Side, second: Side) -> Iterator[Lead]:
 def _are_parents(first: Side, second: Side) -> tuple[bool, bool]:
     """The more finely saved one is the parent, unless it holds nothing but the coarser one's rounded values."""
     fine, coarse = sorted((first, second), key=lambda side: side.coarseness)
-    if coarse.original.encoding.steps is None or coarse.coarseness < 1.05 * fine.coarseness:
+    if coarse.original.encoding.steps is None or coarse.coarseness < 1.2 * fine.coarseness:
         return False, False
     is_on_its_steps = coarse.rounding(fine).spread < (0.65 if coarse.coarseness > 1.4 * fine.coarseness else 0)
     is_jpeg = fine.original.encoding.steps is not None

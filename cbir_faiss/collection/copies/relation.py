@@ -15,14 +15,15 @@ from cbir_faiss.images import MAX_SIDE
 from cbir_faiss.images.details import are_separate_shots
 from cbir_faiss.images.geometry import working_size
 from cbir_faiss.matching import verifier
-from cbir_faiss.matching.difference import signature
+from cbir_faiss.matching.difference import difference, signature
 from cbir_faiss.matching.geometry import in_pixels, in_units
 from cbir_faiss.matching.lineage import own_grain
 from cbir_faiss.sources.locations import suffix
 
 _PHOTO_SIDE, _PAGE_SIDE = 1000, 2600
 """How closely the originals are compared. On a plain ground, the smallest marks are the content."""
-_MOST_OWN_GRAIN = 4
+_MOST_OWN_GRAIN = 5
+_SLACK = 1.4
 _MAY_HAVE_FRAMES = {".tif", ".tiff", ".gif", ".webp", ".apng", ".avif", ".avifs"}
 
 
@@ -65,16 +66,22 @@ class Champion:
         for rough in warps:
             if overlay := verifier.aligned(ours, theirs, in_pixels(rough, ours.size, theirs.size)):
                 found = Relation(Is.SIMILAR, in_units(overlay.warp, ours.size, theirs.size))
-                if not is_separate and verifier.is_same(overlay):
-                    more = verifier.shows_more(ours, theirs, overlay.warp)
-                    their_more = verifier.shows_more(theirs, ours, np.linalg.inv(overlay.warp))
-                    return found if more and their_more else self._by_originals(other, found.warp, more, their_more)
-        return found
+                if not is_separate and (worst := difference(overlay)) < _SLACK:
+                    break
+        else:
+            return found
+        warp = in_pixels(found.warp, ours.size, theirs.size)
+        outsides = verifier.beyond(ours, theirs, warp), verifier.beyond(theirs, ours, np.linalg.inv(warp))
+        if all(outsides):  # neither lies within the other
+            return found
+        more, their_more = (outside is verifier.Beyond.PICTURE for outside in outsides)
+        if self._version.files and other.files and (own := self._original()) and (their_own := other.original()):
+            return self._by_originals(other, own, their_own, found.warp, more, their_more)
+        return self._by_thumbnails(other, found.warp, more, their_more) if worst < 1 else found
 
-    def _by_originals(self, other: Version, warp: np.ndarray, more: bool, their_more: bool) -> Relation:
-        theirs = other.original() if self._version.files and other.files else None
-        if not theirs or not (ours := self._original()):
-            return self._by_thumbnails(other, warp, more, their_more)
+    def _by_originals(
+        self, other: Version, ours: Original, theirs: Original, warp: np.ndarray, more: bool, their_more: bool
+    ) -> Relation:
         if ours.encoding.has_more_frames or theirs.encoding.has_more_frames:
             return Relation(Is.SIMILAR, warp)
         side = _PAGE_SIDE if self._is_plain else _PHOTO_SIDE
@@ -83,17 +90,23 @@ class Champion:
             return Relation(Is.SIMILAR, warp)
         warp = in_units(overlay.warp, first.size, second.size)
         full = in_pixels(warp, ours.image.size, theirs.image.size)
-        if not (
-            verifier.is_same(overlay, to_the_letter=self._is_plain)
-            and own_grain(ours.saved, theirs.saved, full) < _MOST_OWN_GRAIN
-            and _agree_on_black(ours, theirs, warp, side)
+        differences = signature(overlay.equally_sharp(), first.size)
+        # Sharp print never aligns as well as a photo does, so it is allowed more, and then each mark is checked.
+        is_rough = self._is_plain or ours.encoding.has_palette or theirs.encoding.has_palette
+        if (
+            difference(overlay) >= (_SLACK if is_rough else 1)
+            or (self._is_plain and verifier.is_misprinted(overlay))
+            or own_grain(ours.saved, theirs.saved, full) >= _MOST_OWN_GRAIN
+            or not _agree_on_black(ours, theirs, warp, side)
         ):
-            return Relation(Is.LOOK_ALIKE, warp, signature=signature(overlay, first.size))
+            return Relation(Is.LOOK_ALIKE, warp, signature=differences)
         sides = merit.Side(self._version, ours, full, more), merit.Side(other, theirs, np.linalg.inv(full), their_more)
         leads = merit.leads(*sides)
         if len({lead.first for lead in leads}) > 1:
             return Relation(Is.RIVAL, warp)
-        return Relation(Is.LESSER if leads[0].first else Is.BETTER, warp, tuple(lead.reason for lead in leads))
+        return Relation(
+            Is.LESSER if leads[0].first else Is.BETTER, warp, tuple(lead.reason for lead in leads), differences
+        )
 
     def _by_thumbnails(self, other: Version, warp: np.ndarray, more: bool, their_more: bool) -> Relation:
         """For a file that cannot be had. People delete all but the best, so that must be one that is here."""

@@ -81,6 +81,7 @@ class Settling:
                 best: [to_best]
             }
             best = better
+        _doubt_copies_of_look_alikes(found)
         copies: dict[int, Relation] = {}
         shot = Details()
         for number in sorted(found, key=self._promise):
@@ -142,3 +143,12 @@ class Settling:
                 if other != row and (distance < _ALIKE_SIGNATURES or is_mutual):
                     first, second = numbers[row], numbers[other]
                     self._link(first, second, [others[second].warp @ np.linalg.inv(others[first].warp)])
+
+
+def _doubt_copies_of_look_alikes(found: dict[int, Relation]) -> None:
+    """A copy too small to show a changed figure clearly still differs from the best as its own original does."""
+    known = [one.signature for one in found.values() if one.kind is Is.LOOK_ALIKE]
+    for number, one in found.items() if known else ():
+        is_judged = one.kind is Is.LESSER and one.signature is not None
+        if is_judged and Cosine().distances(np.array(one.signature), np.array(known)).min() < _ALIKE_SIGNATURES:
+            found[number] = one._replace(kind=Is.LOOK_ALIKE)

@@ -60,9 +60,9 @@ class Version:
 
     @property
     def modified(self) -> int:
-        """In whole seconds, or 0 for an object in remote storage."""
+        """In nanoseconds, or 0 for an object in remote storage."""
         time, local, _ = self.photo.stamp.partition(" ")
-        return int(time) // 10**9 if local and time.isdecimal() else 0
+        return int(time) if local and time.isdecimal() else 0
 
     def original(self) -> Original | None:
         """None if it cannot be had as it was indexed."""
@@ -77,7 +77,7 @@ class Version:
             return None
         is_opaque = on_black is image or on_black.tobytes() == image.tobytes()
         steps = _USUAL_STEPS / (8 if encoding.is_lossless else 1) if encoding.steps is None else encoding.steps
-        return Original(image, Saved(image.convert("L"), steps), encoding, None if is_opaque else on_black)
+        return Original(image, Saved(image, image.convert("L"), steps), encoding, None if is_opaque else on_black)
 
 
 def _file_of(photo: Photo) -> object:
