@@ -23,6 +23,9 @@ def search(
     images: Annotated[
         list[str] | None, typer.Argument(metavar="IMAGE", help="One example or several. `-` reads one from stdin.")
     ] = None,
+    text: Annotated[
+        str | None, typer.Option(metavar="WORDS", help="What the photos should show. It needs the `siglip` method.")
+    ] = None,
     method: Annotated[
         list[str] | None,
         options.method_option("A method. Repeat it to fuse several, each with an optional weight.", "NAME[:WEIGHT]"),
@@ -43,6 +46,9 @@ def search(
         ),
     ] = Combine.AND,
     unlike: Annotated[list[str] | None, typer.Option(metavar="IMAGE", help="A negative example. Repeatable.")] = None,
+    unlike_text: Annotated[
+        list[str] | None, typer.Option(metavar="WORDS", help="What the photos should not show. Repeatable.")
+    ] = None,
     crop: Annotated[
         str | None, typer.Option(metavar="X,Y,W,H", help="A region of the example, in its upright pixels.")
     ] = None,
@@ -62,14 +68,16 @@ def search(
     csv: options.Csv = False,
     **filters: Any,
 ) -> None:
-    """Find the photos that look like an example, or have a palette. An example's own file is left out."""
-    if bool(images) == bool(color):
-        raise typer.BadParameter("Give either an example image or --color, but not both.")
+    """Find the photos that look like an example, fit words, or have a palette. An example's own file is left out."""
+    if bool(images or text is not None) == bool(color):
+        raise typer.BadParameter("Give an example image or --text, or else --color.")
     from cbir_faiss.collection import Query, results
 
     query = Query(
         examples=[sys.stdin.buffer.read() if image == "-" else image for image in images or ()],
         unlike=unlike or (),
+        text=text,
+        unlike_text=unlike_text or (),
         crop=_parse_crop(crop),
         colors=color or None,
         method=options.weighted_methods(method),

@@ -36,6 +36,8 @@ class Method(ABC):
     version: ClassVar[int] = 1
     """Indexes record this. Raise it with any change that gives an image another descriptor."""
     built_by_default: ClassVar[bool] = False
+    is_slow: ClassVar[bool] = False
+    """A long run then makes the other methods searchable first."""
 
     @property
     @abstractmethod
@@ -96,3 +98,11 @@ class KeypointMethod(Method):
     @abstractmethod
     def probe(self, sketch: np.ndarray) -> np.ndarray:
         """A row without features, which is nearest to those of the sketched picture's whole copies."""
+
+
+class WordMethod(Method):
+    """A method that can be searched by words in place of an example."""
+
+    @abstractmethod
+    def describe_words(self, text: str) -> np.ndarray:
+        """A descriptor that is nearest to those of the pictures that the text describes."""

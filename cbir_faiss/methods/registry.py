@@ -20,6 +20,8 @@ PALETTE_METHOD = "palette"
 """The method whose descriptors a search by colours reads."""
 KEYPOINT_METHOD = "keypoints"
 """The method whose features `match` reads."""
+WORD_METHOD = "siglip"
+"""The method whose descriptors a search by words reads."""
 THRESHOLD_PAIR = ("row-col-mean", "row-col-variance")
 """The methods that Kekre and Patil combine with AND and OR."""
 
@@ -38,6 +40,7 @@ _BUILT_IN = {
     "keypoints": "keypoints:Keypoints",
     "ccv": "ccv:Ccv",
     "dinov2": "neural:Dinov2",
+    "siglip": "neural:Siglip",
 }
 
 

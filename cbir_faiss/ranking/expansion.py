@@ -27,7 +27,7 @@ def expanded(terms: Sequence[Term], ranked: Scored) -> Scored:
     pool = ranked.ids[places]
     if len(pool) <= _NEIGHBORS:
         return ranked
-    between = np.array([term.index.distances(term.index.descriptors(pool), pool) for term in terms])
+    between = np.array([term.between(pool) for term in terms])
     floor = terms[0].floor if len(terms) == 1 else 0
     distances = np.zeros((len(pool) + 1, len(pool) + 1), np.float32)
     distances[1:, 1:] = between[0] - floor if len(terms) == 1 else fusion_parts(terms, between).sum(axis=0)

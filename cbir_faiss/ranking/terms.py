@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from cbir_faiss.ranking.scored import Scored
 _SCALE_ROWS = 2048
 _SCAN_ROWS = 2**18
 _TINY = 1e-12
+_PERFECT_MATCH = 5
+"""In standard deviations below the mean: about as many as lie between a typical picture and an identical one."""
+_TYPICAL_PICTURES = 16
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -45,6 +48,10 @@ class Term(ABC):
     @abstractmethod
     def candidates(self, depth: int, exact: bool) -> np.ndarray:
         """Ids that should hold the `depth` nearest, padded with −1."""
+
+    def between(self, ids: np.ndarray) -> np.ndarray:
+        """These images' distances from each other, on the scale of `distances`."""
+        return self.index.distances(self.index.descriptors(ids), ids)
 
     def nearest(self, k: int, without: np.ndarray, exact: bool) -> Scored | None:
         """The best k and their ties, where that is quicker than scoring candidates."""
@@ -79,6 +86,8 @@ class ExampleTerm(Term):
 
     likes: np.ndarray
     unlikes: np.ndarray | None = None
+    against: Sequence[Term] = ()
+    """More to be far from, whose distances have scales of their own: words, or pictures where the likes are words."""
 
     @functools.cached_property
     def floor(self) -> float:
@@ -86,7 +95,7 @@ class ExampleTerm(Term):
 
     @property
     def is_plain(self) -> bool:
-        return len(self.likes) == 1 and self.unlikes is None
+        return len(self.likes) == 1 and self.unlikes is None and not self.against
 
     def distances(self, ids: np.ndarray) -> np.ndarray:
         """The metric's own distance to one example, or one value on that scale for several."""
@@ -94,9 +103,11 @@ class ExampleTerm(Term):
         if self.is_plain:
             return to_likes[0]
         near = _soft_minimum(to_likes - self.floor)
+        unlike = [self.scale * _scaled(term, ids) for term in self.against]
         if self.unlikes is not None:
-            far = _soft_minimum(self.index.distances(self.unlikes, ids) - self.floor)
-            near = near * 2 * near / np.maximum(near + far, _TINY)
+            unlike += list(self.index.distances(self.unlikes, ids) - self.floor)
+        if unlike:
+            near = near * 2 * near / np.maximum(near + _soft_minimum(np.array(unlike)), _TINY)
         return self.floor + near
 
     @functools.cached_property
@@ -117,6 +128,33 @@ class ExampleTerm(Term):
                 return Scored.plain(ids[kept], scores).best(k)
             depth = min(8 * depth, self.count + 1)  # the tie at the k-th place goes on
         return None
+
+
+@dataclasses.dataclass(kw_only=True)
+class WordTerm(ExampleTerm):
+    """Words lie far from every picture, and the best match only a little nearer than the rest.
+
+    Counted from 0, they would hardly weigh beside an example. So they count from where a perfect match would lie.
+    """
+
+    @functools.cached_property
+    def floor(self) -> float:
+        typical = self.index.distances(self.likes, self.index.sample_ids(_SCALE_ROWS))[0]
+        if not typical.size:
+            return 0.0
+        nearest, spread = self.index.search(self.likes, 1)[0].min(), typical.std()
+        return float(min(typical.mean() - _PERFECT_MATCH * spread, nearest - spread))
+
+    def between(self, ids: np.ndarray) -> np.ndarray:
+        pictures = ExampleTerm(index=self.index, likes=self.index.descriptors(ids[:_TYPICAL_PICTURES]))
+        return self.floor + super().between(ids) * self.scale / pictures.scale
+
+
+def _scaled(term: Term, ids: np.ndarray) -> np.ndarray:
+    """0 for a perfect match and 1 for a typical image, which one that the term cannot score is taken for."""
+    scaled, known = np.ones(len(ids)), term.index.contains(ids)
+    scaled[known] = (term.distances(ids[known]) - term.floor) / term.scale
+    return scaled
 
 
 def _soft_minimum(distances: np.ndarray) -> np.ndarray:

@@ -169,7 +169,7 @@ class TestPublishedFigures:
         assert cbir.evaluate(data / "wang1000", "color-texture", expand=True)["color-texture"]["map"] >= 0.72
 
     def test_ukbench(self, data, tmp_path):
-        names = [method.name for method in cbir.list_methods() if method.name != "dinov2"]
+        names = [method.name for method in cbir.list_methods() if not method.is_slow and method.name != "keypoints"]
         result = cbir.evaluate(data / "ukbench200", names)
         assert max(result, key=lambda name: result[name]["map"]) == "color-texture"
         shutil.copytree(

@@ -1,7 +1,7 @@
 """What a search returns."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -31,12 +31,13 @@ class Hits(list[Hit]):
         """How many photos passed the threshold, before `k` cut the list short."""
 
 
-def hits_of(snapshot: Snapshot, names: list[str], scored: Scored, k: int | None) -> list[Hit]:
+def hits_of(snapshot: Snapshot, names: Mapping[str, str], scored: Scored, k: int | None) -> list[Hit]:
+    """`names` gives each term's method."""
     scored = scored.best(k)
     ids = scored.ids.tolist()
     photos = snapshot.catalog.photos(ids)
     # Format 1 kept no checksum of the ids, and reading the descriptors' takes too long for a search.
-    for name in names if len(photos) < len(ids) or not np.isfinite(scored.scores).all() else ():
+    for name in names.values() if len(photos) < len(ids) or not np.isfinite(scored.scores).all() else ():
         raise snapshot.stored(name).damage
     hits = []
     for image_id, score, distances, parts in zip(

@@ -16,10 +16,14 @@ from cbir_faiss.describing.pipeline import Pipeline
 from cbir_faiss.errors import CbirError
 from cbir_faiss.methods import Method
 from cbir_faiss.progress import Progress
+from cbir_faiss.store import shortlists
 from cbir_faiss.store.changes import Changes
 from cbir_faiss.store.records import File
 from cbir_faiss.store.stored_method import StoredMethod
 from cbir_faiss.store.writer import Writer
+
+LONG_RUN = 300
+"""From so many new files on, it is worth decoding them twice to have the quick methods searchable early."""
 
 
 class Sync:
@@ -46,9 +50,12 @@ class Sync:
         self._redo.require_reachable()
         # Gaps are found first, so that a method that fails on a new file does not get it twice in one run.
         gaps = self._gaps()
-        self._describe_pending()
-        for names, lacking in gaps.items():
+        if put_off := self._describe_pending():
+            shortlists.update(self._writer, self._pipeline.progress)
+            gaps = self._gaps()
+        for names, lacking in sorted(gaps.items(), key=lambda gap: bool(self._slow(gap[0]))):
             self._complete(names, lacking)
+        report.completed -= min(put_off, report.completed)
         self._read_lacking_details()
         self._writer.commit()
         self._redo.run(self._pipeline, report)
@@ -69,13 +76,21 @@ class Sync:
         report.failed = len(report.failures) - report.skipped
         return report
 
-    def _describe_pending(self) -> None:
+    def _describe_pending(self) -> int:
+        """Returns the number of images for which slow methods were put off."""
         pending, total = self._changes.pending()
+        slow = self._slow(self._methods) if total >= LONG_RUN else []
+        now = [name for name in self._methods if name not in slow] or self._methods
         if total:
-            job = describing(self._describers(self._methods))
+            job = describing(self._describers(now))
             for files, batch in self._pipeline.run("Describing", job, pending, total):
                 ids = [self._record(file, outcome) for file, outcome in zip(files, batch.outcomes, strict=True)]
                 self._store(ids, batch)
+        return self._report.added + self._report.updated if now != self._methods else 0
+
+    def _slow(self, names: Sequence[str]) -> list[str]:
+        methods = self._writer.methods
+        return [name for name in names if methods[name].is_installed and methods[name].method.is_slow]
 
     def _describers(self, names: Sequence[str]) -> dict[str, Method]:
         methods = {}
