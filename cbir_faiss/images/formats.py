@@ -10,11 +10,9 @@ import PIL
 from PIL import Image, ImageFile, JpegImagePlugin
 
 from cbir_faiss.errors import MissingExtraError, UnreadableImageError, UnsupportedImageError
+from cbir_faiss.images import pixel_limit
 
-MAX_PIXELS = 1_200_000_000
-"""Above an A3 sheet scanned at 2400 dpi."""
-
-_READER = 2
+_READER = 3
 """Raise it with any change that reads a file that was refused before."""
 
 # An allow-list, because Pillow would hand EPS to Ghostscript.
@@ -62,15 +60,9 @@ def reader_version() -> str:
 
 
 def open_header(file: IO[bytes], name: str) -> ImageFile.ImageFile:
-    """Identify a picture by its content and read its header, but none of its pixels.
-
-    This goes around `Image.open`, whose pixel limit is process-wide and refuses 200 MP phone photos.
-    """
+    """Identify a picture by its content and read its header, but none of its pixels."""
     image = _identify(file, name)
-    if image.width * image.height > MAX_PIXELS:
-        raise UnreadableImageError(
-            name, f"{image.width}×{image.height} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels"
-        )
+    pixel_limit.check(image.size)
     return image
 
 

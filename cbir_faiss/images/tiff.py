@@ -1,7 +1,7 @@
 """TIFF, with the layouts put right that Pillow would misread without an error."""
 
-from PIL import Image, TiffImagePlugin
-from PIL.TiffImagePlugin import COMPRESSION, IMAGELENGTH, IMAGEWIDTH, PLANAR_CONFIGURATION
+from PIL import TiffImagePlugin
+from PIL.TiffImagePlugin import COMPRESSION, PLANAR_CONFIGURATION
 
 _UNCOMPRESSED, _PACKBITS, _SEPARATE_PLANES = 1, 32773, 2
 _NATIVE_ORDER = {"F;32BF": "F;32NF", "I;16BS": "I;16NS", "I;32BS": "I;32NS"}
@@ -19,9 +19,3 @@ class TiffFile(TiffImagePlugin.TiffImageFile):
             assert isinstance(tile.args, tuple)
             layout, *rest = tile.args
             self.tile = [tile._replace(args=(_NATIVE_ORDER.get(layout, layout), *rest))]
-
-    def load_prepare(self) -> None:
-        # Pillow applies its process-wide pixel limit when it allocates a TIFF, so we allocate it.
-        if self._im is None:
-            self.im = Image.new(self.mode, (self.tag_v2[IMAGEWIDTH], self.tag_v2[IMAGELENGTH]), None).im
-        super().load_prepare()

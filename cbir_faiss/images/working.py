@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from cbir_faiss.errors import CbirError, InvalidInputError, UnreachableImageError, UnreadableImageError, cause_of
-from cbir_faiss.images import jpeg
+from cbir_faiss.images import jpeg, pixel_limit
 from cbir_faiss.images.budget import DECODING
 from cbir_faiss.images.details import Details, details_of
 from cbir_faiss.images.encoding import Encoding, encoding_of
@@ -137,7 +137,8 @@ def read_encoding(file: IO[bytes], name: str) -> Encoding:
 @contextlib.contextmanager
 def _named_faults(name: str) -> Iterator[None]:
     try:
-        yield
+        with pixel_limit.reading(name):
+            yield
     except (CbirError, MemoryError):
         raise
     except Exception as error:  # decoders raise many types on damaged files

@@ -122,6 +122,9 @@ class Changes:
     def pending(self) -> Files:
         return self._files("pending")
 
+    def forget_pending(self) -> None:
+        self.tables.execute("DELETE FROM pending")
+
     def unchanged(self, ids: np.ndarray) -> Files:
         """Those of these images whose files were listed as the catalog has them."""
         return self._unchanged(one_of("id", ids.tolist()))

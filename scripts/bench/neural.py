@@ -153,9 +153,8 @@ def curve(work: Path) -> None:
     peer = len(paths) / (
         seconds(lambda: in_floats(graph, paths, 256)) - seconds(lambda: in_floats(graph, paths[:1], 256))
     )
-    print(
-        f"rclip's architecture in floats: {peer:.1f}/s\n| Side | Merge | Photos/s | × rclip | WANG mAP | P@10: WANG, Corel |"
-    )
+    print(f"rclip's architecture in floats: {peer:.1f}/s")
+    print("| Side | Merge | Photos/s | × rclip | WANG mAP | P@10: WANG, Corel |")
     folders = DATA / "wang1000", corel_sample()
     labels = [files_and_labels(folder)[1] for folder in folders]
     words = [our_words(one) for one in labels]

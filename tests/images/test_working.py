@@ -241,6 +241,8 @@ class TestLargePictures:
         pixels = cbir.load_image(encoded(Image.new(mode, size, "white"), format, **options))
         assert pixels.shape[1] == 384 and pixels.min() == 255
         assert limits == (Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES)
+        with pytest.raises(Image.DecompressionBombError):
+            Image.new("1", (1, 1)).crop((0, 0, 16320, 12240))
 
     def test_past_the_limit_the_header_is_enough_to_refuse(self):
         data = bytearray(encoded(picture(0)))

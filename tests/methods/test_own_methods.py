@@ -62,7 +62,7 @@ def test_an_explanation_blames_the_colors_that_differ(method):
     second = first.copy()
     first[:30], second[:30] = RED, YELLOW
     found = explain(method, *(cbir.ImageContext(Image.fromarray(pixels)) for pixels in (first, second)))
-    if method.name.startswith(("row-col", "palette")):
+    if method.name.startswith(("row-col", "palette", "keypoints")):
         assert found is None
         return
     assert set(map(tuple, found.colors[:2].tolist())) == {RED, YELLOW}

@@ -51,6 +51,7 @@ class Sync:
         # Gaps are found first, so that a method that fails on a new file does not get it twice in one run.
         gaps = self._gaps()
         if put_off := self._describe_pending():
+            self._changes.forget_pending()
             shortlists.update(self._writer, self._pipeline.progress)
             gaps = self._gaps()
         for names, lacking in sorted(gaps.items(), key=lambda gap: bool(self._slow(gap[0]))):

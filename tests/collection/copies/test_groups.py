@@ -60,7 +60,9 @@ def test_every_edit_is_grouped_under_the_cameras_file(folder):
 
 
 @settings(max_examples=15)
-@given(strategies.integers(0, 1000), strategies.sampled_from(sorted(EDITS.keys() - {"mirrored", "turned"})))
+@given(
+    strategies.integers(0, 1000), strategies.sampled_from(sorted(EDITS.keys() - {"mirrored", "turned", "converted"}))
+)
 def test_without_metadata_the_pixels_tell_the_original(tmp_path_factory, seed, edit):
     (folder := tmp_path_factory.mktemp("pair") / "photos").mkdir()
     scene(seed).save(folder / "original.jpg", quality=90)

@@ -81,7 +81,7 @@ def test_a_long_run_makes_the_quick_methods_searchable_first(tmp_path, monkeypat
         seen = []
 
         def watch(stage, done, total):
-            if stage == "Completing" and not seen:
+            if len(index) and not seen:
                 seen.extend(len(index.vectors(name)) for name in index.methods)
 
         assert index.add(tmp_path / "album", progress=watch).summary() == "12 added"
