@@ -87,3 +87,17 @@ def _content(pixels: np.ndarray, paper: int) -> Box:
     center_x, center_y = sum_x / total, sum_y / total
     across, down = np.sqrt(abs(xx / total - center_x**2)), np.sqrt(abs(yy / total - center_y**2))
     return center_x + 0.5, center_y + 0.5, _SPREADS * across, _SPREADS * down
+
+
+@kernel
+def are_mostly_plain(sketches: np.ndarray) -> np.ndarray:
+    """Whether half of each has one lightness, as a page or a window has."""
+    plain, counts = np.zeros(len(sketches), np.bool_), np.empty(256 + _PAPER_NOISE, np.int64)
+    for number in range(len(sketches)):
+        counts[:] = 0
+        for y in range(SIDE):
+            for x in range(SIDE):
+                for near in range(_PAPER_NOISE + 1):
+                    counts[sketches[number, 0, y, x] + near] += 1
+        plain[number] = counts.max() > SIDE * SIDE // 2
+    return plain

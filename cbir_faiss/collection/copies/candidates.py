@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from PIL import Image
 
 from cbir_faiss.collection.copies.crowds import told_apart
 from cbir_faiss.collection.copies.linking import Links
@@ -14,8 +13,7 @@ from cbir_faiss.index import MetricIndex
 from cbir_faiss.index.parallel import in_steps
 from cbir_faiss.kernels import read_only
 from cbir_faiss.matching import fingerprints, placement
-from cbir_faiss.matching.agreement import paper_of
-from cbir_faiss.matching.sketches import SIDE, VIEWS, sketches_of
+from cbir_faiss.matching.sketches import SIDE, VIEWS, are_mostly_plain, sketches_of
 from cbir_faiss.metrics import Euclidean
 from cbir_faiss.progress import Progress
 
@@ -41,13 +39,10 @@ def candidate_pairs(count: int, thumbnail: Callable[[int], bytes], progress: Pro
 class _Sketches:
     def __init__(self, rows: np.ndarray, progress: Progress) -> None:
         self._rows, self._boxes, self._progress = rows, np.zeros((len(rows), 4)), progress
-        self._on_paper: set[int] = set()
 
     def draw(self, thumbnail: Callable[[int], bytes], number: int) -> None:
         for row, view in enumerate(sketches_of(thumbnail(number)), VIEWS * number):
             self._rows[row], self._boxes[row] = view
-        if paper_of(Image.fromarray(self._rows[VIEWS * number, 0])) is not None:
-            self._on_paper.add(number)
 
     def resembling(self) -> tuple[Pairs, list[int]]:
         """Each picture's closest pairs, and the pictures that are too plain or too alike for sketches to choose."""
@@ -55,7 +50,8 @@ class _Sketches:
         # Shapes find copies among like-coloured pictures; colours still find them after a crop shifts the shapes.
         indexes = [self._index(fingerprint, drawn) for fingerprint in (fingerprints.shapes, fingerprints.colors)]
         pairs: Pairs = {}
-        links, crowded, asking, among = Links(), set(self._on_paper), np.arange(len(drawn)), None
+        crowded = set(np.flatnonzero(are_mostly_plain(read_only(self._rows[::VIEWS]))).tolist())
+        links, asking, among = Links(), np.arange(len(drawn)), None
         while len(asking):
             ranked = defaultdict(list)
             for correlation, pair, warps in self._aligned(self._nearest(indexes, drawn, asking, among)):

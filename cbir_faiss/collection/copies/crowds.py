@@ -11,6 +11,8 @@ from cbir_faiss.progress import Progress
 
 _TRIED = 3
 _FEWEST_POINTS = 10
+_MOST_CUT = 0.2
+"""Of a side. Pictures that only share a part are no copies."""
 
 
 def told_apart(
@@ -33,8 +35,13 @@ def told_apart(
         others = feature_index.candidates([index], own)[0]
         for other in others[others != row][:_TRIED].tolist():
             fit = geometry.fit(features.unpacked(rows[other : other + 1])[0], own.frames, own.descriptors.T.copy())
-            if fit and len(fit.points) >= _FEWEST_POINTS:
-                warp = geometry.in_units(fit.warp, frames[other], frames[row])
+            if not fit or len(fit.points) < _FEWEST_POINTS:
+                continue
+            warp = geometry.in_units(fit.warp, frames[other], frames[row])
+            if (
+                np.abs((places := geometry.applied(warp, geometry.corners((1, 1)))) - places.clip(0, 1).round()).max()
+                < _MOST_CUT
+            ):
                 yield (numbers[min(row, other)], numbers[max(row, other)]), warp if other < row else np.linalg.inv(warp)
 
     in_steps("Describing look-alikes", describe, range(len(rows)), progress)
