@@ -21,7 +21,16 @@ __version__ = "0.2.0.dev0"
 _LAZY = {
     "images": ("load_image",),
     "metrics": ("Metric", "get_metric"),
-    "methods": ("ImageContext", "Method", "describe", "describe_all", "get_method", "list_methods"),
+    "methods": (
+        "External",
+        "ImageContext",
+        "Method",
+        "describe",
+        "describe_all",
+        "describe_many",
+        "get_method",
+        "list_methods",
+    ),
     "index": ("MetricIndex",),
     "evaluation": ("Evaluation", "evaluate"),
     "collection": (
@@ -54,13 +63,23 @@ if TYPE_CHECKING:
     from cbir_faiss.evaluation import Evaluation, evaluate
     from cbir_faiss.images import load_image
     from cbir_faiss.index import MetricIndex
-    from cbir_faiss.methods import ImageContext, Method, describe, describe_all, get_method, list_methods
+    from cbir_faiss.methods import (
+        External,
+        ImageContext,
+        Method,
+        describe,
+        describe_all,
+        describe_many,
+        get_method,
+        list_methods,
+    )
     from cbir_faiss.metrics import Metric, get_metric
 
 __all__ = [
     "Answer",
     "CbirError",
     "Evaluation",
+    "External",
     "Group",
     "Hit",
     "Hits",
@@ -83,6 +102,7 @@ __all__ = [
     "UnreadableImageError",
     "describe",
     "describe_all",
+    "describe_many",
     "evaluate",
     "get_method",
     "get_metric",

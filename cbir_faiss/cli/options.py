@@ -5,13 +5,20 @@ import inspect
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
+from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.spelling import parse_pairs, parse_weights, parse_where
+
 if TYPE_CHECKING:
     from cbir_faiss import ImageIndex, Method
+
+
+Given = TypeVar("Given")
+Parsed = TypeVar("Parsed")
 
 
 def _complete_index(incomplete: str) -> list[str]:
@@ -83,10 +90,7 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def filtered(*, where: list[str] | None, **arguments: Any) -> None:
-        wanted: dict[str, list[str]] = {}
-        for name, value in pairs(where, "--where"):
-            wanted.setdefault(name, []).append(value)
-        command(**arguments, where=wanted)
+        command(**arguments, where=parsed(parse_where, where, "--where"))
 
     own = [one for one in inspect.signature(command).parameters.values() if one.kind != one.VAR_KEYWORD]
     keyword = inspect.Parameter.KEYWORD_ONLY
@@ -96,12 +100,15 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     return filtered
 
 
-def pairs(settings: list[str] | None, option: str) -> Iterator[tuple[str, str]]:
-    for setting in settings or ():
-        name, equals, value = setting.partition("=")
-        if not (name and equals):
-            raise typer.BadParameter(f"{setting!r} is not KEY=VALUE.", param_hint=option)
-        yield name, value
+def parsed(parse: Callable[[Given], Parsed], given: Given, option: str) -> Parsed:
+    try:
+        return parse(given)
+    except InvalidInputError as error:
+        raise typer.BadParameter(str(error), param_hint=option) from None
+
+
+def pairs(settings: list[str] | None, option: str) -> list[tuple[str, str]]:
+    return parsed(parse_pairs, settings, option)
 
 
 def open_index(location: str) -> "ImageIndex":
@@ -133,11 +140,4 @@ def configured_methods(names: Iterable[str], settings: list[str] | None) -> list
 
 
 def weighted_methods(choices: list[str] | None) -> dict[str, float] | None:
-    weights = {}
-    for choice in choices or ():
-        name, colon, weight = choice.partition(":")
-        try:
-            weights[name] = float(weight) if colon else 1.0
-        except ValueError:
-            raise typer.BadParameter(f"The weight in {choice!r} is not a number.", param_hint="--method") from None
-    return weights or None
+    return parsed(parse_weights, choices, "--method")

@@ -1,5 +1,6 @@
 """`cbir search`."""
 
+import dataclasses
 import enum
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,9 +9,10 @@ import typer
 
 from cbir_faiss.cli import options
 from cbir_faiss.cli.output import print_csv, print_json, print_table, say
+from cbir_faiss.spelling import parse_crop
 
 if TYPE_CHECKING:
-    from cbir_faiss import Hit
+    from cbir_faiss import Hit, Hits
 
 
 class Combine(enum.StrEnum):
@@ -34,6 +36,7 @@ def search(
         int | None,
         typer.Option("-k", min=1, metavar="N", help="How many results. By default 10, or all within `--threshold`."),
     ] = None,
+    each: Annotated[bool, typer.Option("--each", help="Search for each example by itself, on all cores.")] = False,
     exact: Annotated[bool, typer.Option("--exact", help="Compare every image, without a FAISS shortlist.")] = False,
     threshold: Annotated[
         float | None,
@@ -73,12 +76,15 @@ def search(
         raise typer.BadParameter("Give an example image or --text, or else --color.")
     from cbir_faiss.collection import Query, results
 
+    examples = [sys.stdin.buffer.read() if image == "-" else image for image in images or ()]
+    if each and not examples:
+        raise typer.BadParameter("It needs examples.", param_hint="--each")
     query = Query(
-        examples=[sys.stdin.buffer.read() if image == "-" else image for image in images or ()],
+        examples=examples[:1] if each else examples,
         unlike=unlike or (),
         text=text,
         unlike_text=unlike_text or (),
-        crop=_parse_crop(crop),
+        crop=options.parsed(parse_crop, crop, "--crop"),
         colors=color or None,
         method=options.weighted_methods(method),
         k=k,
@@ -89,6 +95,10 @@ def search(
         **filters,
     )
     with options.open_index(index) as photos:
+        if each:
+            found = photos.search_many(dataclasses.replace(query, examples=example) for example in examples)
+            _print_each(list(zip(images or (), found, strict=True)), json, csv)
+            return
         hits = photos.search(query)
         if json:
             print_json(results.hit_records(hits))
@@ -104,14 +114,16 @@ def search(
             say("No photo matches.")
 
 
-def _parse_crop(text: str | None) -> tuple[int, int, int, int] | None:
-    if text is None:
-        return None
-    try:
-        x, y, width, height = map(int, text.split(","))
-    except ValueError:
-        raise typer.BadParameter(f"{text!r} is not four whole numbers, X,Y,W,H.", param_hint="--crop") from None
-    return x, y, width, height
+def _print_each(found: list[tuple[str, "Hits"]], json: bool, csv: bool) -> None:
+    from cbir_faiss.collection import results
+
+    header, *rows = results.each_rows(found)
+    if json:
+        print_json([{"query": name, "hits": results.hit_records(hits)} for name, hits in found])
+    elif csv:
+        print_csv([header, *rows])
+    else:
+        print_table(["Query", "Rank", "Distance", "Path"], ([*row[:2], row[3], row[2]] for row in rows))
 
 
 def _print_hits(hits: list["Hit"]) -> None:

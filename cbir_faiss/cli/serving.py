@@ -1,5 +1,6 @@
 """`cbir serve` and `cbir demo`."""
 
+import importlib.util
 from typing import Annotated
 
 import typer
@@ -22,11 +23,12 @@ def serve(
     host: Host = "127.0.0.1",
     no_browser: NoBrowser = False,
     index: options.Index = "default",
+    no_page: Annotated[bool, typer.Option("--no-page", help="Serve only the JSON API.")] = False,
 ) -> None:
-    """Open the search page."""
-    from cbir_faiss.page.app import show
+    """Open the search page, with a JSON API beside it."""
     from cbir_faiss.web import server
 
+    show = None if no_page else importlib.import_module("cbir_faiss.page.app").show
     with server.listen(host, port) as listener:  # first, so that a busy port does not wait for the indexing
         if folders:
             say(indexing.update(index, folders, []).summary() + ".")

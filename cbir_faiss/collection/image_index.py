@@ -1,7 +1,7 @@
 """Photos in, photos out."""
 
 import contextlib
-import dataclasses
+import copy
 import itertools
 import os
 from collections.abc import Iterable, Mapping
@@ -9,31 +9,37 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from cbir_faiss.arguments import positive, worker_count
 from cbir_faiss.collection.copies.group import Group
 from cbir_faiss.collection.match.matches import Answer, Match
-from cbir_faiss.collection.originals import Example, each_of, indexed_photo, meant_picture, open_unchanged, picture_of
+from cbir_faiss.collection.originals import Example, indexed_photo, meant_picture, open_unchanged, picture_of
 from cbir_faiss.collection.search.examples import Examples
 from cbir_faiss.collection.search.hits import Hits
-from cbir_faiss.collection.search.query import MethodChoice, Query
-from cbir_faiss.collection.search.run import search
+from cbir_faiss.collection.search.query import MethodChoice, Query, queries_of, query_of
+from cbir_faiss.collection.search.run import search, search_many
 from cbir_faiss.collection.sync import folders as folder_changes
+from cbir_faiss.collection.sync import given
 from cbir_faiss.collection.sync.method_choice import choose_methods
 from cbir_faiss.collection.sync.report import SyncReport
 from cbir_faiss.collection.sync.run import Sync
 from cbir_faiss.collection.upkeep import export, verify
 from cbir_faiss.collection.upkeep.summary import summary
-from cbir_faiss.errors import IndexNotFoundError
+from cbir_faiss.describing.pipeline import Pipeline
+from cbir_faiss.errors import IndexNotFoundError, InvalidInputError
 from cbir_faiss.images import MAX_SIDE, Crop
+from cbir_faiss.images.given import each_of
+from cbir_faiss.images.working import ImageSource
 from cbir_faiss.index import MetricView
 from cbir_faiss.methods import ImageContext, Method
 from cbir_faiss.methods.describing import Methods, listed, resolve_methods
 from cbir_faiss.methods.explanation import Explanation, explain
 from cbir_faiss.methods.registry import palette_method
 from cbir_faiss.progress import Progress, no_progress
-from cbir_faiss.sources.files import require_folder
+from cbir_faiss.sources.files import require_source
 from cbir_faiss.sources.locations import PathLike, flattened, shown
 from cbir_faiss.store import lifecycle, shortlists
 from cbir_faiss.store.faults import require_index
@@ -87,8 +93,8 @@ class ImageIndex:
         except IndexNotFoundError:
             if not folders:
                 raise
-            for folder in folders:  # a typo must not leave an empty index behind
-                require_folder(folder)
+            for folder in flattened(folders):  # a typo must not leave an empty index behind
+                require_source(folder)
             photos = cls.create(location, initial)
         with photos:
             return photos.add(*folders, **options)
@@ -111,6 +117,9 @@ class ImageIndex:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Path]]:
+        return type(self), (self.path,)
 
     def __len__(self) -> int:
         return self.count()
@@ -142,7 +151,7 @@ class ImageIndex:
     def method(self, name: str) -> Method:
         """One of the index's methods, with the parameters that it recorded."""
         with self._reader.snapshot() as snapshot:
-            return snapshot.stored(name).method
+            return copy.copy(snapshot.stored(name).method)
 
     def add(
         self,
@@ -154,7 +163,7 @@ class ImageIndex:
         executor: Executor | None = None,
         progress: Progress = no_progress,
     ) -> SyncReport:
-        """Bring these folders up to date, and remember them. With none, refresh all that are known.
+        """Bring these folders or files up to date, and remember them. With none, refresh all that are known.
 
         `methods` join those that the index has, those in `redo` are computed afresh, and those in `drop` are
         removed. Files are read by `jobs` threads, or by `executor`, in which case `jobs` is its number of workers.
@@ -174,6 +183,42 @@ class ImageIndex:
     def refresh(self, **options: Any) -> SyncReport:
         """Bring every known folder up to date. Takes the keywords of `add`."""
         return self.add(**options)
+
+    def put(
+        self,
+        keys: str | Iterable[str],
+        images: ImageSource | Iterable[ImageSource] | None = None,
+        *,
+        metadata: Iterable[Mapping[str, Any] | None] | Mapping[str, Any] | None = None,
+        descriptors: Mapping[str, ArrayLike] | None = None,
+        jobs: int | None = None,
+        executor: Executor | None = None,
+        progress: Progress = no_progress,
+    ) -> SyncReport:
+        """Add pictures or descriptors under keys of your own. A known key is replaced, and keeps its id.
+
+        A picture that cannot be read is listed in the report's `failures`, and changes nothing.
+        """
+        workers = worker_count(jobs)
+        with open_writer(self.path) as writer, contextlib.ExitStack() as stack:
+            executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
+            pipeline = Pipeline(executor, workers, progress, writer.commit_if_due)
+            report = given.put(writer, pipeline, keys, images, metadata, {} if descriptors is None else descriptors)
+            report.faiss_seconds = shortlists.update(writer, progress)
+        return report
+
+    def put_descriptors(self, photos: Iterable[Photo], method: str, descriptors: ArrayLike) -> None:
+        """Give photos that are already indexed their rows of an `External` method. An edit of a file drops its row."""
+        with open_writer(self.path) as writer:
+            given.put_descriptors(writer, list(each_of(photos)), method, descriptors)
+            shortlists.update(writer, no_progress)
+
+    def delete(self, keys: str | Iterable[str]) -> int:
+        """Forget what was put in under these keys, and return how many of them were known."""
+        with open_writer(self.path) as writer:
+            deleted = writer.delete(writer.catalog.keyed(given.checked_keys(keys)).values())
+            shortlists.update(writer, no_progress)
+        return deleted
 
     def drop_method(self, *names: str) -> None:
         """Delete these methods' descriptors, without looking at any folder."""
@@ -231,10 +276,23 @@ class ImageIndex:
 
         Give a `Query`, or examples with its other fields as keywords.
         """
-        options |= {name: value for name, value in {"method": method, "k": k}.items() if value is not None}
-        asked = dataclasses.replace(query, **options) if isinstance(query, Query) else Query(examples=query, **options)
+        asked = query_of(query, method=method, k=k, **options)
         with self._reader.snapshot() as snapshot:
             return search(snapshot, asked)
+
+    def search_many(
+        self,
+        queries: Iterable[Example | Query] = (),
+        method: MethodChoice | None = None,
+        k: int | None = None,
+        *,
+        descriptors: Mapping[str, ArrayLike] | None = None,
+        jobs: int | None = None,
+        **options: Any,
+    ) -> list[Hits]:
+        """A search for each example or `Query`, or for each row of `descriptors`, on all cores."""
+        asked = queries_of(queries, descriptors, method=method, k=k, **options)
+        return list(search_many(self._reader.snapshot, asked, worker_count(jobs)))
 
     def match(self, query: Example, **filters: Any) -> list[Match]:
         """The photos that a picture was made from, then other shots of the same thing. Empty means "not here"."""
@@ -293,11 +351,15 @@ class ImageIndex:
         with self._reader.snapshot() as snapshot:
             return snapshot.catalog.folders()
 
-    def photo(self, id_or_path: int | PathLike) -> Photo | None:
+    def photo(self, id_or_path: int | PathLike | None = None, *, key: str | None = None) -> Photo | None:
         with self._reader.snapshot() as snapshot:
+            if key is not None:
+                return snapshot.catalog.photo_by_key(next(given.checked_keys([key])))
             if isinstance(id_or_path, str | os.PathLike):
                 return snapshot.catalog.photo_at(id_or_path)
-            return snapshot.catalog.photos([int(id_or_path)]).get(id_or_path)
+            if not isinstance(id_or_path, int | np.integer):
+                raise InvalidInputError(f"{id_or_path!r} names no photo. Give an id, a path, or key=….")
+            return snapshot.catalog.photos([int(id_or_path)]).get(int(id_or_path))
 
     def thumbnail(self, photo: Photo) -> bytes | None:
         """A photo's stored JPEG, at most 384 pixels a side."""

@@ -2,10 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
-from typing import IO, cast
-
-import numpy as np
+from typing import IO
 
 from cbir_faiss.errors import StorageError, UnreachableImageError, cause_of
 from cbir_faiss.images import MAX_SIDE, Crop, ImageSource, Picture, read_picture
@@ -21,20 +18,17 @@ from cbir_faiss.store.records import Photo
 Example = ImageSource | Photo
 
 
-def each_of(examples: Example | Iterable[Example]) -> Iterable[Example]:
-    """Text, bytes, files and single pictures' arrays are iterable too, but each is one example."""
-    is_one = isinstance(examples, str | bytes | bytearray | memoryview) or hasattr(examples, "read")
-    is_pixels = isinstance(examples, np.ndarray) and examples.ndim in (2, 3)
-    return cast(
-        Iterable[Example], [examples] if is_one or is_pixels or not isinstance(examples, Iterable) else examples
-    )
-
-
 def indexed_photo(snapshot: Snapshot, example: Example) -> Photo | None:
     if isinstance(example, Photo):
         known = snapshot.catalog.photos([example.id]).get(example.id)
         # It may come from another index, where ids mean something else.
-        return known if known and known.hash == example.hash else snapshot.catalog.photo_at(example.path)
+        if known and (known.hash, known.key) == (example.hash, example.key):
+            return known
+        return (
+            snapshot.catalog.photo_at(example.path)
+            if example.key is None
+            else snapshot.catalog.photo_by_key(example.key)
+        )
     return snapshot.catalog.photo_at(example) if isinstance(example, str | os.PathLike) else None
 
 
@@ -46,7 +40,7 @@ def meant_picture(example: Example, indexed: Photo | None) -> Example:
 def is_changed(photo: Photo) -> bool:
     """Whether the file is there, and not as it was indexed."""
     try:
-        return stamp_of(os.stat(photo.path)) != photo.stamp
+        return photo.key is None and stamp_of(os.stat(photo.path)) != photo.stamp
     except OSError:
         return False
 
@@ -65,7 +59,7 @@ def is_edited(photo: Photo) -> bool:
 def open_unchanged(photo: Photo) -> IO[bytes]:
     try:
         with contextlib.ExitStack() as stack:
-            file = stack.enter_context(open_original(os.fsencode(photo.path)))
+            file = stack.enter_context(_opened(photo))
             if content_hash(file) != photo.hash:
                 raise OSError("it has changed since it was indexed")
             file.seek(0)
@@ -73,6 +67,12 @@ def open_unchanged(photo: Photo) -> IO[bytes]:
             return file
     except OSError as error:
         raise UnreachableImageError(photo.path, cause_of(error)) from error
+
+
+def _opened(source: Photo | str) -> IO[bytes]:
+    if isinstance(source, Photo) and source.key is not None:
+        raise OSError("it was put in under a key, and has no file")
+    return open_original(os.fsencode(source.path if isinstance(source, Photo) else source))
 
 
 def sound_thumbnail(snapshot: Snapshot, photo: Photo) -> bytes:
@@ -91,7 +91,7 @@ def picture_of(snapshot: Snapshot, source: ImageSource | Photo, crop: Crop | Non
     else:
         return read_picture(source, crop=crop, longest=longest)
     try:
-        with open_original(os.fsencode(path)) as file:
+        with _opened(source if isinstance(source, Photo) else path) as file:
             may_differ = isinstance(source, Photo) and (is_changed(source) or is_url(os.fsencode(path)))
             if isinstance(source, Photo) and may_differ and content_hash(file) != source.hash:
                 raise OSError("it has changed since it was indexed")

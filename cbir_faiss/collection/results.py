@@ -45,7 +45,7 @@ def answer_rows(answers: Sequence[Answer]) -> list[Sequence[object]]:
                 query,
                 one.kind,
                 one.score,
-                "this very file" if one.is_query else "" if one.is_online else "offline",
+                "this very file" if one.is_query else "" if one.is_online or one.key else "offline",
                 one.path,
             )
             for one in matches
@@ -82,6 +82,12 @@ def hit_rows(hits: Sequence[Hit]) -> list[list[object]]:
         ["rank", "path", "distance", *(hits[0].distances if hits else ())],
         *([rank, hit.path, hit.distance, *hit.distances.values()] for rank, hit in enumerate(hits, 1)),
     ]
+
+
+def each_rows(found: Sequence[tuple[str, Sequence[Hit]]]) -> list[list[object]]:
+    """Several searches, each with its query's name."""
+    header = hit_rows(next((hits for _, hits in found if hits), ()))[0]
+    return [["query", *header], *([name, *row] for name, hits in found for row in hit_rows(hits)[1:])]
 
 
 def copy_rows(groups: Sequence[Group]) -> list[Sequence[object]]:

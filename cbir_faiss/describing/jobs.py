@@ -4,24 +4,37 @@ import dataclasses
 import functools
 import io
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from PIL import Image
 
-from cbir_faiss.errors import CbirError, MissingExtraError, UnreadableImageError, UnsupportedImageError, cause_of
+from cbir_faiss.errors import (
+    CbirError,
+    InvalidInputError,
+    MissingExtraError,
+    UnreadableImageError,
+    UnsupportedImageError,
+    cause_of,
+)
 from cbir_faiss.images import working
 from cbir_faiss.images.details import Details
 from cbir_faiss.images.formats import PICTURE_SUFFIXES, RAW_SUFFIXES, UNSUPPORTED_SUFFIXES
 from cbir_faiss.images.geometry import Size
-from cbir_faiss.images.working import decode, read_details
+from cbir_faiss.images.working import Picture, decode, read_details, read_picture
 from cbir_faiss.methods import ImageContext, Method
-from cbir_faiss.sources.files import content_hash, open_original
+from cbir_faiss.sources.files import content_hash, open_original, pixel_hash
 from cbir_faiss.sources.locations import is_url, shown, suffix
 
 POSTPONED = "postponed"
 UNHASHED = b""
 _PATIENCE = 3
+
+
+class Given(NamedTuple):
+    """A picture in memory, in place of a file's location."""
+
+    picture: bytes | Image.Image | np.ndarray
 
 
 class Read(NamedTuple):
@@ -50,7 +63,7 @@ def versions(methods: Mapping[str, Method]) -> dict[str, str]:
     return {"the working image": str(working.VERSION)} | {name: method.revision for name, method in methods.items()}
 
 
-def describing(methods: Mapping[str, Method], *, thumbnail: bool = True) -> Callable[[Sequence[bytes]], Batch]:
+def describing(methods: Mapping[str, Method], *, thumbnail: bool = True) -> Callable[[Sequence[bytes | Given]], Batch]:
     """A job that can be sent to a worker. Its results have the keys of `methods`."""
     return functools.partial(describe_files, methods, versions(methods), thumbnail=thumbnail)
 
@@ -63,11 +76,12 @@ def read_headers(locations: Sequence[bytes]) -> Batch:
     return Batch(_each(_header, locations))
 
 
-def _each(read: Callable[[bytes], Read | Unread], locations: Sequence[bytes]) -> list[Read | Unread]:
+def _each(read: Callable[[Any], Read | Unread], locations: Sequence[bytes | Given]) -> list[Read | Unread]:
     outcomes: list[Read | Unread] = []
     for location in locations:
         # After several failures in a row the storage is down, and each further try would wait out its retries.
-        is_down = is_url(location) and len(outcomes) >= _PATIENCE and all(map(is_postponed, outcomes[-_PATIENCE:]))
+        is_remote = isinstance(location, bytes) and is_url(location)
+        is_down = is_remote and len(outcomes) >= _PATIENCE and all(map(is_postponed, outcomes[-_PATIENCE:]))
         outcomes.append(outcomes[-1] if is_down else read(location))
     return outcomes
 
@@ -95,7 +109,7 @@ def _header(location: bytes) -> Read | Unread:
 
 
 def describe_files(
-    methods: Mapping[str, Method], expected: dict[str, str], locations: Sequence[bytes], thumbnail: bool = True
+    methods: Mapping[str, Method], expected: dict[str, str], locations: Sequence[bytes | Given], thumbnail: bool = True
 ) -> Batch:
     """`expected` is the writer's `versions(methods)`."""
     for part, version in versions(methods).items():
@@ -117,14 +131,24 @@ def describe_files(
     return batch
 
 
-def _read(location: bytes, contexts: list[ImageContext], thumbnail: bool) -> Read | Unread:
-    ending = suffix(location)
+def _decoded(location: bytes | Given, thumbnail: bool) -> tuple[Picture, bytes]:
+    """Also its content hash."""
+    if isinstance(location, Given) and not isinstance(location.picture, bytes):
+        picture = read_picture(location.picture, smooth=thumbnail)
+        return picture, pixel_hash(location.picture)
+    with open_original(location) if isinstance(location, bytes) else io.BytesIO(cast(bytes, location.picture)) as file:
+        name = shown(location) if isinstance(location, bytes) else "the given bytes"
+        return decode(file, name, smooth=thumbnail), content_hash(file)
+
+
+def _read(location: bytes | Given, contexts: list[ImageContext], thumbnail: bool) -> Read | Unread:
+    ending = suffix(location) if isinstance(location, bytes) else ".jpg"  # what is given is meant as a picture
     if ending in RAW_SUFFIXES:  # most are TIFFs whose first frame is a tiny preview
         return Unread("unsupported", "camera RAW files are not read")
     try:
-        with open_original(location) as file:
-            picture = decode(file, shown(location), smooth=thumbnail)
-            digest = content_hash(file)
+        picture, digest = _decoded(location, thumbnail)
+    except InvalidInputError as error:
+        return Unread("failed", str(error))
     except MissingExtraError as error:
         return Unread("needs-extra" if error.extra == "heic" else POSTPONED, str(error))
     except UnsupportedImageError as error:

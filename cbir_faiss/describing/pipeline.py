@@ -4,7 +4,7 @@ import concurrent.futures
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from cbir_faiss.describing.jobs import POSTPONED, Batch, Unread, is_postponed
 from cbir_faiss.errors import CbirError
@@ -19,7 +19,8 @@ _OUTAGE_FILES = 96
 
 class Located(Protocol):
     @property
-    def location(self) -> bytes: ...
+    def location(self) -> Any:
+        """What the job is given: where the file is, or the picture itself."""
 
     @property
     def size(self) -> int: ...
@@ -37,12 +38,12 @@ class Pipeline:
     gave_up: bool = False
 
     def run(
-        self, stage: str, job: Callable[[Sequence[bytes]], Batch], files: Iterable[Item], total: int
+        self, stage: str, job: Callable[[Sequence[Any]], Batch], files: Iterable[Item], total: int | None
     ) -> Iterator[tuple[list[Item], Batch]]:
-        if not total or self.gave_up:
+        if total == 0 or self.gave_up:
             return
         # Few files must still spread over all workers.
-        batches = _batches(files, min(BATCH_FILES, -(-total // (2 * self.workers))))
+        batches = _batches(files, min(BATCH_FILES, -(-total // (2 * self.workers))) if total else BATCH_FILES)
         running: deque[tuple[list[Item], concurrent.futures.Future[Batch]]] = deque()
         done = undelivered = 0
         try:
@@ -58,7 +59,7 @@ class Pipeline:
                     yield batch, result
                     done += len(batch)
                     undelivered = undelivered + len(batch) if all(map(is_postponed, result.outcomes)) else 0
-                    if undelivered >= _OUTAGE_FILES and done < total:
+                    if undelivered >= _OUTAGE_FILES and done != total:
                         self.gave_up = True
                         return
                 self.between_batches()

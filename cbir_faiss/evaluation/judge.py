@@ -1,6 +1,6 @@
 """Ranks all other images for one query at a time, as a search would, so that no n×n matrix exists."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from cbir_faiss.evaluation import measures
 from cbir_faiss.evaluation.truth import Question
 from cbir_faiss.index import MetricIndex
+from cbir_faiss.metrics.base import Metric
 from cbir_faiss.ranking.fusion import relative
 from cbir_faiss.ranking.plan import Plan, rank
 from cbir_faiss.ranking.scored import Scored
@@ -19,34 +20,42 @@ _JUDGED, _UNSEEN = 10, 20
 class Judge:
     def __init__(
         self,
-        indexes: dict[str, MetricIndex],
+        descriptors: dict[str, np.ndarray],
+        metrics: Mapping[str, Metric],
+        count: int,
         systems: dict[str, dict[str, float]],
         combined: Sequence[str],
         expand: bool,
         feedback: bool,
     ) -> None:
-        self._indexes, self._systems, self._combined, self._feedback = indexes, systems, combined, feedback
-        self._plan = Plan(k=max(map(len, indexes.values())), exact=True, expand=expand)
+        """The first `count` descriptors are searched. Any others are queries only."""
+        self._descriptors, self._systems, self._combined, self._feedback = descriptors, systems, combined, feedback
+        self._indexes = {name: MetricIndex.over(metrics[name], rows[:count]) for name, rows in descriptors.items()}
+        self._plan = Plan(k=count, exact=True, expand=expand)
 
-    def _ranked(self, weights: dict[str, float], likes: Sequence[int], unlikes: Sequence[int] = ()) -> Scored:
-        """Every image but the examples, by ascending id."""
+    def _ranked(
+        self, question: Question, weights: dict[str, float], likes: Sequence[int] = (), unlikes: Sequence[int] = ()
+    ) -> Scored:
+        """Every image but the examples and the junk, by ascending id."""
+        likes = [question.image, *likes]
         terms = [
             ExampleTerm(
-                index=(index := self._indexes[name]),
-                likes=index.descriptors(likes),
-                unlikes=index.descriptors(unlikes) if unlikes else None,
+                index=self._indexes[name],
+                likes=self._descriptors[name][likes],
+                unlikes=self._descriptors[name][unlikes] if unlikes else None,
                 weight=weight,
             )
             for name, weight in weights.items()
         ]
-        return rank(terms, self._plan, np.array([*likes, *unlikes]))
+        return rank(terms, self._plan, np.array([*likes, *unlikes, *question.junk]))
 
     def figures(self, question: Question) -> dict[str, dict[str, Any]]:
-        relevant = question.relevant - (question.relevant > question.image)  # places among the other images
+        left_out = np.union1d(question.junk, [question.image])
+        relevant = question.relevant - left_out.searchsorted(question.relevant)  # places among the other images
         results: dict[str, dict[str, Any]] = {}
         distances: dict[str, np.ndarray] = {}
         for system, weights in self._systems.items():
-            scored = self._ranked(weights, [question.image])
+            scored = self._ranked(question, weights)
             distances.update(zip(weights, scored.distances, strict=True))
             ranks = measures.ranks_of(relevant, scored.scores)
             results[system] = dict(measures.ranking_measures(ranks))
@@ -65,5 +74,5 @@ class Judge:
 
     def _after_feedback(self, question: Question, weights: dict[str, float], seen: np.ndarray) -> int:
         liked = np.isin(seen, question.relevant)
-        unseen = self._ranked(weights, [question.image, *seen[liked]], seen[~liked].tolist())
+        unseen = self._ranked(question, weights, seen[liked].tolist(), seen[~liked].tolist())
         return int(np.isin(unseen.best(_UNSEEN).ids[:_UNSEEN], question.relevant).sum())

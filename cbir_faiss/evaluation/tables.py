@@ -10,12 +10,12 @@ Figures = Mapping[str, dict[str, Any]]
 """By method."""
 
 
-_SYMBOLS = dict(zip(BY_K, ("P", "R", "Pav", "Rav"), strict=True))
+SYMBOLS = dict(zip(BY_K, ("P", "R", "Pav", "Rav"), strict=True))
 
 
 def summary_rows(evaluation: Figures, measures: list[tuple[str, str]]) -> Cells:
     feedback = [f"P@20 {when} feedback" for when in next(iter(evaluation.values())).get("feedback", ())]
-    return [["Method", "mAP", *(f"{_SYMBOLS[key]}@{k}" for key, k in measures), *feedback]] + [
+    return [["Method", "mAP", *(f"{SYMBOLS[key]}@{k}" for key, k in measures), *feedback]] + [
         [name, result["map"], *(result[key][k] for key, k in measures), *result.get("feedback", {}).values()]
         for name, result in evaluation.items()
     ]

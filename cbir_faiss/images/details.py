@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import IO, NamedTuple
 
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image
 
 VERSION = 1
 """Indexes record this. Raise it when `Details` gains a field, and the next refresh reads every header again."""
@@ -32,15 +32,17 @@ def are_separate_shots(first: Details, second: Details) -> bool:
     return first.taken.replace(microsecond=0) != second.taken.replace(microsecond=0)
 
 
-def details_of(image: ImageFile.ImageFile, file: IO[bytes]) -> Details:
-    """For an image that is not yet loaded. It decodes no pixel, and broken EXIF counts as none."""
-    tags = exif_tags(image, image.info.get("exif") or (_late_png_exif(file) if image.format == "PNG" else None))
+def details_of(image: Image.Image, file: IO[bytes] | None = None) -> Details:
+    """It decodes no pixel, and broken EXIF counts as none. Give the `file` of an image that is not yet loaded."""
+    tags = exif_tags(
+        image, image.info.get("exif") or (_late_png_exif(file) if file and image.format == "PNG" else None)
+    )
     # The time of the last change (DateTime) is an editor's, so it never stands in.
     taken = next((_moment(tags[time], tags.get(fraction)) for time, fraction in _TIMES if time in tags), None)
     return Details(taken, _camera(_text(tags.get(ExifTags.Base.Make)), _text(tags.get(ExifTags.Base.Model))))
 
 
-def exif_tags(image: ImageFile.ImageFile, block: bytes | None) -> dict[int, object]:
+def exif_tags(image: Image.Image, block: bytes | None) -> dict[int, object]:
     if not block and image.format != "TIFF":
         return {}
     try:

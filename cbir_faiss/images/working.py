@@ -51,7 +51,10 @@ def load_image(source: ImageSource, *, crop: Crop | None = None) -> np.ndarray:
     return np.array(read_picture(source, crop=crop).image)
 
 
-def read_picture(source: ImageSource, *, crop: Crop | None = None, longest: int = MAX_SIDE) -> Picture:
+def read_picture(
+    source: ImageSource, *, crop: Crop | None = None, longest: int = MAX_SIDE, smooth: bool = False
+) -> Picture:
+    """`smooth` applies to pictures in memory."""
     crop = checked_crop(crop)
     if isinstance(source, str | os.PathLike):
         name = os.path.expanduser(source)
@@ -66,7 +69,7 @@ def read_picture(source: ImageSource, *, crop: Crop | None = None, longest: int 
         source = _from_array(source)
     if isinstance(source, Image.Image):
         try:
-            return _render(source, source.size, crop, longest)
+            return _render(source, source.size, crop, longest, smooth)._replace(details=details_of(source))
         except OSError as error:
             raise UnreadableImageError("the given image", _reason(error)) from error
     if not hasattr(source, "read") or isinstance(source, io.TextIOBase):
@@ -85,9 +88,21 @@ def seekable(stream: IO[bytes]) -> tuple[IO[bytes], str]:
     """Also its name."""
     name = str(getattr(stream, "name", "the given file"))
     try:
-        return stream if hasattr(stream, "seekable") and stream.seekable() else io.BytesIO(stream.read()), name
+        # A member of a streamed tar file claims that it can seek, or fails at the question.
+        return stream if isinstance(stream, io.BytesIO) or _has_file(stream) else io.BytesIO(_from_start(stream)), name
     except (OSError, ValueError) as error:  # a closed file raises the latter
         raise UnreachableImageError(name, cause_of(error)) from error
+
+
+def _has_file(stream: IO[bytes]) -> bool:
+    return isinstance(getattr(stream, "raw", stream), io.FileIO) and stream.seekable()
+
+
+def _from_start(stream: IO[bytes]) -> bytes:
+    with contextlib.suppress(AttributeError, OSError):
+        if stream.tell():
+            stream.seek(0)
+    return stream.read()
 
 
 def open_regular_file(path: str | bytes) -> IO[bytes]:

@@ -12,9 +12,11 @@ from cbir_faiss.metrics import Metric
 
 
 def write(path: Path, stamp: str, shortlist: Shortlist) -> None:
-    sealed.write(
-        path, stamp, sealed.Contents(shortlist.index, dataclasses.asdict(shortlist.settings), shortlist.arrays())
-    )
+    sealed.write(path, stamp, contents_of(shortlist))
+
+
+def contents_of(shortlist: Shortlist) -> sealed.Contents:
+    return sealed.Contents(shortlist.index, dataclasses.asdict(shortlist.settings), shortlist.arrays())
 
 
 def read_settings(path: Path, stamp: str, metric: Metric) -> Settings | None:
@@ -25,7 +27,11 @@ def read_settings(path: Path, stamp: str, metric: Metric) -> Settings | None:
 
 def read(path: Path, stamp: str, metric: Metric) -> Shortlist | None:
     """None where `read_settings` gives None, or where this version of FAISS cannot read the file."""
-    if not (contents := sealed.read(path, stamp)) or not (settings := _settings(contents.settings, metric)):
+    return restored(contents, metric) if (contents := sealed.read(path, stamp)) else None
+
+
+def restored(contents: sealed.Contents, metric: Metric) -> Shortlist | None:
+    if not (settings := _settings(contents.settings, metric)):
         return None
     from cbir_faiss.index.coded_shortlist import CodedShortlist
     from cbir_faiss.index.factory_shortlist import FactoryShortlist

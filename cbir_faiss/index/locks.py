@@ -12,6 +12,9 @@ class ReadWriteLock:
         self._entry, self._counter, self._room = threading.Lock(), threading.Lock(), threading.Lock()
         self._readers = 0
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return ReadWriteLock, ()
+
     def __enter__(self) -> None:
         with self._entry, self._counter:
             if not self._readers:

@@ -49,6 +49,28 @@ class MetricIndex(MetricView):
         index._rows = Rows(descriptors, ids)
         return index
 
+    @staticmethod
+    def attach(
+        index: Any,
+        metric: Metric | str,
+        descriptors: ArrayLike,
+        ids: ArrayLike | None = None,
+        *,
+        recall: float = DEFAULT_RECALL,
+    ) -> "MetricIndex":
+        """Re-rank and calibrate over an index that already holds `metric.embed(descriptors)` under these ids.
+
+        It needs only FAISS's `search(x, k)`, and is never changed. A `float32` matrix is used in place.
+        """
+        metric = metric if isinstance(metric, Metric) else get_metric(metric)
+        matrix = metric.checked(descriptors)
+        attached = _Attached.over(metric, matrix, None if ids is None else checked_ids(ids), recall=recall)
+        if len(np.unique(own := attached.ids())) != len(own) or own.min(initial=0) < 0:
+            raise InvalidInputError("The ids are repeated or negative. Give each row its own label in the index.")
+        attached._factory = index
+        attached.build()
+        return attached
+
     def add(self, descriptors: ArrayLike, ids: ArrayLike | None = None) -> np.ndarray:
         """Copy rows in, and return their ids. Without `ids`, they count on from the largest so far."""
         matrix = self.metric.checked(descriptors, self.dim)
@@ -109,6 +131,41 @@ class MetricIndex(MetricView):
                 "%s is damaged or outdated; the next search rebuilds it.", shortlist_file
             )
         return index
+
+
+class _Attached(MetricIndex):
+    """Rows that are added are compared exactly, until `build` is told that the other index holds them too."""
+
+    def build(self) -> None:
+        from cbir_faiss.index.attached_shortlist import AttachedShortlist
+        from cbir_faiss.index.calibration import calibrate
+
+        with self._lock.writing():
+            shortlist = AttachedShortlist(self.metric, self._factory, self._rows)
+            shortlist.extend(self._rows.matrix)
+            calibrate(shortlist, self._rows, self.recall)
+            self.shortlist = shortlist
+        if not shortlist.settings.efforts[10].breadth and not staleness.is_small(len(self)) and self.recall < 1:
+            logging.getLogger(__name__).warning(
+                "The attached index cannot reach a recall of %s, so every row is compared. Check that it holds "
+                "`metric.embed` of these rows under these ids, or lower `recall`.",
+                self.recall,
+            )
+
+    def _catch_up(self) -> None:
+        pass
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        raise InvalidInputError("An attached index is yours to save. Attach it again after loading it, or pickle both.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"shortlist": self.shortlist and self.shortlist.settings}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from cbir_faiss.index.attached_shortlist import AttachedShortlist
+
+        vars(self).update(state)
+        self.shortlist = AttachedShortlist(self.metric, self._factory, self._rows, state["shortlist"])
 
 
 def _require_one_id_each(ids: np.ndarray, matrix: np.ndarray) -> None:

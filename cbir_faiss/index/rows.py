@@ -1,6 +1,7 @@
 """The descriptors, their ids and which of them are live."""
 
 import functools
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,6 +49,9 @@ class Rows:
         self._expose(len(ids))
         self._sorted: tuple[int, np.ndarray, np.ndarray] = (0, ids[:0], ids[:0])
         self._next_id: int | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rows, (self.matrix, self.ids, np.flatnonzero(~self.live)), {"_next_id": self.next_id}
 
     def _expose(self, count: int) -> None:
         self.matrix, self.ids, self.live = (read_only(buffer[:count]) for buffer in self._buffers)

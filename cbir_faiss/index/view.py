@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cbir_faiss.arguments import positive
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.index import nearest, sampling, saving, searching, staleness
+from cbir_faiss.index import cache, nearest, sampling, saving, searching, staleness
 from cbir_faiss.index.locks import ReadWriteLock
 from cbir_faiss.index.rows import Rows, Selection, checked_ids
 from cbir_faiss.index.shortlist import Shortlist
@@ -17,6 +17,7 @@ from cbir_faiss.index.staleness import DEFAULT_RECALL
 from cbir_faiss.metrics import Metric
 
 MAX_RESULTS = 2**31
+_GRAPH_ROWS = 8192
 
 Among = ArrayLike | Selection | None
 """Ids, what `select` made of them, or None for all rows."""
@@ -52,6 +53,18 @@ class MetricView:
         kind = self.shortlist.settings.factory if self.shortlist else "no FAISS index"
         return f"<MetricIndex of {len(self):,} × {self.dim}, {self.metric.name}, {kind}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A shortlist holds views into its FAISS index, which would each become a copy.
+        return vars(self) | {"shortlist": self.shortlist and cache.contents_of(self.shortlist)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, shortlist=state["shortlist"] and cache.restored(state["shortlist"], state["metric"]))
+
+    @property
+    def identity(self) -> object:
+        """The same for views that give the same answers."""
+        return self._rows, self.shortlist
+
     def _catch_up(self) -> None:
         """Called before the shortlist is used, for an index whose rows can change."""
 
@@ -85,6 +98,20 @@ class MetricView:
             if exact or self.shortlist is None or k >= among.count:
                 return nearest.scan(self.metric, self._rows, matrix, k, among, self._rows.ids)
             return searching.Search(self.shortlist, self._rows, k, among, self.recall).nearest(matrix)
+
+    def neighbors(self, k: int = 10, *, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's k nearest others, in the order of `ids()`: distances and ids, as `search` gives them."""
+        own, k = self.ids(), positive("k", k)
+        if k * len(own) > MAX_RESULTS:
+            raise InvalidInputError(f"{len(own)} × {k} results is past the limit of {MAX_RESULTS}. Ask for fewer.")
+        graph = np.empty((len(own), k), np.float32), np.empty((len(own), k), np.int64)
+        for start in range(0, len(own), _GRAPH_ROWS):
+            part = slice(start, start + _GRAPH_ROWS)
+            found = self.search(self.descriptors(own[part]), k + 1, exact=exact)
+            # Among copies of one row, a row itself need not come first, or at all.
+            others = np.argsort(found[1] == own[part, None], axis=1, kind="stable")[:, :k]
+            graph[0][part], graph[1][part] = (np.take_along_axis(block, others, axis=1) for block in found)
+        return graph
 
     def sampled_recall(self, count: int = sampling.CHECKED_QUERIES) -> float:
         """Recall@10 of `search` against exact search, for `count` seeded draws from the rows as they are now.

@@ -32,6 +32,7 @@ class Overlay:
         self.theirs, self._to_theirs = _shrunk(theirs, their_box, min(1, 1 / zoom))
         self._warp = np.linalg.inv(self._to_theirs) @ warp @ self.to_ours
         self.plane, self._their_plane = (blurred(plane_of(image), blur) for image in (self.ours, self.theirs))
+        self._laid: tuple[object, np.ndarray] = None, self.plane
 
     @property
     def warp(self) -> np.ndarray:
@@ -56,7 +57,8 @@ class Overlay:
     def prefer(self, warp: np.ndarray) -> None:
         """Take this warp, unless ours fits clearly better."""
         warps = self._warp, np.linalg.inv(self._to_theirs) @ warp @ self.to_ours
-        sparse, ours = scaling(2, None, -0.5, -0.5), self.plane[::2, ::2]
+        step = 1 + max(self.plane.shape) // 256
+        sparse, ours = scaling(step, None, *[0.5 - step / 2] * 2), self.plane[::step, ::step]
         laid = np.array([_warped(self._their_plane, one @ sparse, *ours.shape) for one in warps])
         if np.count_nonzero(shown := laid.min(axis=0) >= 0) > 1:
             own, other = (
@@ -75,9 +77,13 @@ class Overlay:
 
     def warped(self, plane: np.ndarray | None = None, margin: int = 0) -> np.ndarray:
         """One of their planes in our pixels, and negative where it has none. By default, their blurred lightness."""
+        if (is_usual := plane is None and not margin) and self._laid[0] is self._warp:
+            return self._laid[1]
         height, width = np.add(self.plane.shape, 2 * margin).tolist()
         warp = self._warp @ scaling(1, None, -margin, -margin)
-        return _warped(self._their_plane if plane is None else plane, warp, height, width)
+        laid = _warped(self._their_plane if plane is None else plane, warp, height, width)
+        self._laid = (self._warp, laid) if is_usual else self._laid
+        return laid
 
 
 def _covered(size: Size, warp: np.ndarray, other: Size) -> np.ndarray:

@@ -84,12 +84,13 @@ def _toned(plane: np.ndarray, levels: np.ndarray, goals: np.ndarray, gain: float
             sums[knot + 1], weights[knot + 1] = sums[knot + 1] + rest * error, weights[knot + 1] + rest
         for knot in range(len(curve)):
             curve[knot] += min(max(sums[knot] / weights[knot], -20), 20)
-    result = plane.copy()
+    result, knots = np.empty_like(plane), curve.astype(np.float32)
     for y in range(len(plane)):
         for x in range(plane.shape[1]):
-            if plane[y, x] >= 0:
-                knot = int(plane[y, x] / step)
-                result[y, x] = max(curve[knot] + (plane[y, x] / step - knot) * (curve[knot + 1] - curve[knot]), 0)
+            place = max(plane[y, x], np.float32(0)) * np.float32(_TONES / 256)
+            low, high = knots[np.uint64(np.int32(place))], knots[np.uint64(np.int32(place) + 1)]
+            level = max(low + (place - np.floor(place)) * (high - low), np.float32(0))
+            result[y, x] = level if plane[y, x] >= 0 else plane[y, x]
     return result
 
 
@@ -99,8 +100,11 @@ def signature(overlay: Overlay, size: tuple[int, int]) -> np.ndarray:
     a, b = _samples(ours, theirs)
     if not len(a):
         return np.zeros(_SIGNATURE, np.float32)
-    errors = ((_toned(theirs, b, a, np.sqrt((a.var() + 1) / (b.var() + 1))) - ours) * (theirs >= 0))[2:-2, 2:-2]
-    y, x = np.nonzero(np.abs(errors) > 0.4 * np.abs(errors).max(initial=0))
+    errors = _toned(theirs, b, a, np.sqrt((a.var() + 1) / (b.var() + 1)))
+    errors -= ours
+    errors[theirs < 0] = 0
+    sizes = np.abs(errors := errors[2:-2, 2:-2])
+    y, x = np.divmod(np.flatnonzero(sizes > 0.4 * sizes.max(initial=0)), sizes.shape[1])
     cells = (applied(overlay.to_ours, np.column_stack([x, y]) + 2.5) * _SIGNATURE_CELLS / max(size)).astype(np.int64)
     # Few cells differ, so they can share places without hiding each other.
     mixed = (cells @ [0x9E3779B1, 0x85EBCA77]) ** 2 >> 24

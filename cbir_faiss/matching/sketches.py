@@ -8,6 +8,7 @@ import io
 import numpy as np
 from PIL import Image, ImageOps, JpegImagePlugin
 
+from cbir_faiss.errors import StorageError
 from cbir_faiss.images import MAX_SIDE
 from cbir_faiss.kernels import kernel
 
@@ -46,10 +47,13 @@ def sketch_of(image: Image.Image) -> np.ndarray:
 
 def decoded(thumbnail: bytes, least: int = MAX_SIDE, mode: str = "YCbCr") -> tuple[Image.Image, tuple[float, float]]:
     """The picture, shrunk as far as `least` pixels a side allow, and its size before rounding."""
-    image = JpegImagePlugin.JpegImageFile(io.BytesIO(thumbnail))
-    width, height = image.size
-    image.draft(mode, (least, least))
-    image.load()
+    try:
+        image = JpegImagePlugin.JpegImageFile(io.BytesIO(thumbnail))
+        width, height = image.size
+        image.draft(mode, (least, least))
+        image.load()
+    except Exception as error:  # only one of format 1, which has no checksum, gets this far
+        raise StorageError("A thumbnail is damaged. Run `cbir repair`.") from error
     return image, (width / image.decoderconfig[0], height / image.decoderconfig[0])
 
 

@@ -1,16 +1,21 @@
 """What every method provides."""
 
+import copy
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from cbir_faiss.arguments import worker_count
 from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.images.given import detached, each_of
+from cbir_faiss.images.working import ImageSource, read_picture
 from cbir_faiss.methods.context import ImageContext
 from cbir_faiss.methods.wishes import Wishes
 from cbir_faiss.metrics import Metric
+from cbir_faiss.threads import chunks, in_order
 
 
 class ColorMap(NamedTuple):
@@ -39,6 +44,12 @@ class Method(ABC):
     is_slow: ClassVar[bool] = False
     """A long run then makes the other methods searchable first."""
 
+    def __new__(cls, *arguments: Any, **parameters: Any) -> Self:
+        # A frozen dataclass refuses every attribute, and scikit-learn notes things of its own on a transformer.
+        # Each subclass's decorator writes these two anew, so they cannot simply be inherited.
+        cls.__setattr__, cls.__delattr__ = _set_unless_parameter, object.__delattr__  # type: ignore[method-assign, assignment]
+        return super().__new__(cls)
+
     @property
     @abstractmethod
     def dim(self) -> int:
@@ -60,6 +71,46 @@ class Method(ABC):
     def parameters(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
+    def with_parameters(self, **parameters: Any) -> Self:
+        if unknown := parameters.keys() - self.parameters.keys():
+            known = ", ".join(self.parameters) or "none"
+            raise InvalidInputError(f"{self.name} has no parameter '{min(unknown)}'. Its parameters: {known}.")
+        return dataclasses.replace(self, **{key: _plain(value) for key, value in parameters.items()})
+
+    def transform(self, images: Iterable[ImageSource], *, jobs: int | None = None) -> np.ndarray:
+        """One row for each picture, on all cores. With what follows, it makes a scikit-learn transformer."""
+
+        def rows(batch: Sequence[ImageSource]) -> np.ndarray:
+            return self.describe_batch([ImageContext(read_picture(image).image) for image in batch])
+
+        found = in_order(rows, chunks(map(detached, each_of(images)), 8), worker_count(jobs))
+        return np.concatenate([np.empty((0, self.dim), np.float32), *found])
+
+    def fit(self, images: object, labels: object = None) -> Self:
+        """There is nothing to learn."""
+        return self
+
+    def fit_transform(self, images: Iterable[ImageSource], labels: object = None) -> np.ndarray:
+        return self.transform(images)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return self.parameters
+
+    def set_params(self, **parameters: Any) -> Self:
+        vars(self).update(vars(self.with_parameters(**parameters)))
+        return self
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        return np.array([f"{self.name}{number}" for number in range(self.dim)], object)
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.copy(self)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags, TransformerTags  # only scikit-learn itself asks for these
+
+        return Tags(None, TargetTags(required=False), TransformerTags(preserves_dtype=[]), requires_fit=False)
+
     @property
     def revision(self) -> str:
         """What, beside the parameters, decides the descriptors. A model adds its own revision."""
@@ -78,6 +129,18 @@ class Method(ABC):
             raise InvalidInputError(
                 f"{self.name} cannot take {parameter}={value!r}. Give {wanted} from {least} to {most}."
             )
+
+
+def _set_unless_parameter(method: Method, name: str, value: object) -> None:
+    if name in method.__dataclass_fields__:
+        raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
+    object.__setattr__(method, name, value)
+
+
+def _plain(value: Any) -> Any:
+    """Parameters are stored as JSON, which has no NumPy numbers, and must be hashable, which lists are not."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return tuple(map(_plain, value)) if isinstance(value, list | tuple | range) else value
 
 
 class PaletteMethod(Method):

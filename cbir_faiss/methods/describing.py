@@ -40,6 +40,13 @@ def describe(image: ImageSource, method: str | Method = DEFAULT_METHOD, *, crop:
     return descriptor
 
 
+def describe_many(
+    images: Iterable[ImageSource], method: str | Method = DEFAULT_METHOD, *, jobs: int | None = None
+) -> np.ndarray:
+    """One method's descriptors as a matrix, computed on all cores."""
+    return get_method(method).transform(images, jobs=jobs)
+
+
 def describe_all(
     image: ImageSource, methods: Methods | None = None, *, crop: Crop | None = None
 ) -> dict[str, np.ndarray]:

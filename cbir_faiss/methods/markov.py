@@ -11,6 +11,12 @@ from cbir_faiss.methods.context import ImageContext, shared
 from cbir_faiss.metrics import ChiSquare
 
 _REGIONS = 3
+_DIRECTIONS = (
+    (np.s_[:, :-1], np.s_[:, 1:]),
+    (np.s_[:-1, :], np.s_[1:, :]),
+    (np.s_[:-1, :-1], np.s_[1:, 1:]),
+    (np.s_[:-1, 1:], np.s_[1:, :-1]),
+)
 _LANES = 16  # transition rows are padded to whole vectors
 
 
@@ -57,6 +63,31 @@ class Remsf(Msf):
 
     def describe(self, context: ImageContext) -> np.ndarray:
         return _features(*adjacent_pairs(context, self.levels, self.regions), self.steps, self.bins)
+
+
+@dataclasses.dataclass(frozen=True)
+class Mdmsf(Msf):
+    """MSF with a chain of its own for pairs side by side, stacked, and on each diagonal (after Lee et al., 2012)."""
+
+    name = "mdmsf"
+    summary = "Which colours border on which, and in which direction."
+    built_by_default = False
+
+    @property
+    def dim(self) -> int:
+        return len(_DIRECTIONS) * super().dim
+
+    def describe(self, context: ImageContext) -> np.ndarray:
+        colors = np.flatnonzero(bin_areas(context, self.levels))
+        numbered, size = colors.searchsorted(color_bins(context, self.levels)), len(colors)
+        parts = []
+        for first, second in _DIRECTIONS:
+            counts = np.bincount((numbered[first] * size + numbered[second]).ravel(), minlength=size**2).reshape(
+                size, size
+            )
+            pairs = (counts + counts.T).astype(np.int32)[None]
+            parts.append(_features(colors, pairs, np.ones((1, size), bool), self.steps, self.bins))
+        return np.concatenate(parts) / len(parts)
 
 
 class Adjacency(NamedTuple):

@@ -1,13 +1,11 @@
 """Methods by name and by role. Nothing above this layer names a particular method."""
 
-import dataclasses
+import copy
 import functools
 import logging
 import pkgutil
 import re
 from typing import Any, cast
-
-import numpy as np
 
 from cbir_faiss.errors import InvalidInputError, PluginError, UnknownMethodError
 from cbir_faiss.methods.base import KeypointMethod, Method, PaletteMethod
@@ -39,6 +37,8 @@ _BUILT_IN = {
     "palette": "palette:Palette",
     "keypoints": "keypoints:Keypoints",
     "ccv": "ccv:Ccv",
+    "vq": "vq:Vq",
+    "mdmsf": "markov:Mdmsf",
     "dinov2": "neural:Dinov2",
     "siglip": "neural:Siglip",
 }
@@ -56,6 +56,11 @@ def method_names() -> list[str]:
     return [*_BUILT_IN, *_plug_ins()]
 
 
+def is_usable_name(name: object) -> bool:
+    """A method's name is part of its files' names."""
+    return isinstance(name, str) and bool(re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}", name))
+
+
 @functools.cache
 def _with_defaults(name: str) -> Method:
     if name in _BUILT_IN:
@@ -66,7 +71,7 @@ def _with_defaults(name: str) -> Method:
         method = pkgutil.resolve_name(_plug_ins()[name])()
         if not (isinstance(method, Method) and isinstance(method.metric, Metric) and method.summary and method.dim > 0):
             raise TypeError("it is not a Method with a metric, a summary and a dim")
-        if method.name != name or not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):  # it names files
+        if method.name != name or not is_usable_name(name):
             raise TypeError("its name must be the entry point's, in lower-case letters, digits, - and _")
     except (Exception, SystemExit) as error:
         raise PluginError(
@@ -77,19 +82,10 @@ def _with_defaults(name: str) -> Method:
 
 def get_method(name: str | Method, /, **parameters: Any) -> Method:
     """The method of that name, with any of its parameters as keywords."""
-    method = name if isinstance(name, Method) else _with_defaults(name)
-    if not parameters:
-        return method
-    if unknown := parameters.keys() - method.parameters.keys():
-        known = ", ".join(method.parameters) or "none"
-        raise InvalidInputError(f"{method.name} has no parameter '{min(unknown)}'. Its parameters: {known}.")
-    return dataclasses.replace(method, **{key: _plain(value) for key, value in parameters.items()})
-
-
-def _plain(value: Any) -> Any:
-    """Parameters are stored as JSON, which has no NumPy numbers, and must be hashable, which lists are not."""
-    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-    return tuple(map(_plain, value)) if isinstance(value, list | tuple | range) else value
+    if not isinstance(name, str | Method):
+        raise InvalidInputError(f"{name!r} is not a method. Give a name, such as '{DEFAULT_METHOD}'.")
+    method = name if isinstance(name, Method) else copy.copy(_with_defaults(name))  # `set_params` changes a method
+    return method.with_parameters(**parameters) if parameters else method
 
 
 def list_methods() -> list[Method]:

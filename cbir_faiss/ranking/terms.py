@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -88,6 +89,8 @@ class ExampleTerm(Term):
     unlikes: np.ndarray | None = None
     against: Sequence[Term] = ()
     """More to be far from, whose distances have scales of their own: words, or pictures where the likes are words."""
+    looked_up: tuple[np.ndarray, np.ndarray] | None = None
+    """The first search's distances and ids, where a batch has found them already."""
 
     @functools.cached_property
     def floor(self) -> float:
@@ -121,7 +124,10 @@ class ExampleTerm(Term):
     def nearest(self, k: int, without: np.ndarray, exact: bool) -> Scored | None:
         depth = k + len(without) + 1
         while self.is_plain:
-            (distances,), (ids,) = self.index.search(self.likes, depth, exact=exact, ids=self.among)
+            if self.looked_up and len(self.looked_up[0]) == depth:
+                distances, ids = self.looked_up
+            else:
+                (distances,), (ids,) = self.index.search(self.likes, depth, exact=exact, ids=self.among)
             kept = (ids >= 0) & (ids[:, None] != without).all(axis=1)
             scores = distances[kept]
             if ids[-1] < 0 or scores[-1] > scores[k - 1]:
@@ -148,6 +154,18 @@ class WordTerm(ExampleTerm):
     def between(self, ids: np.ndarray) -> np.ndarray:
         pictures = ExampleTerm(index=self.index, likes=self.index.descriptors(ids[:_TYPICAL_PICTURES]))
         return self.floor + super().between(ids) * self.scale / pictures.scale
+
+
+def look_up_together(searches: Sequence[tuple[Sequence[Term], int]]) -> None:
+    """Each search is its terms and its depth. Those that differ only in their one example go as a batch."""
+    batches: dict[tuple[object, Selection | None, int], list[ExampleTerm]] = defaultdict(list)
+    for (term, *others), depth in searches:
+        if not others and isinstance(term, ExampleTerm) and term.is_plain:
+            batches[term.index.identity, term.among, depth].append(term)
+    for (_, among, depth), terms in batches.items():
+        found = terms[0].index.search(np.vstack([term.likes for term in terms]), depth, ids=among)
+        for term, distances, ids in zip(terms, *found, strict=True):
+            term.looked_up = distances, ids
 
 
 def _scaled(term: Term, ids: np.ndarray) -> np.ndarray:

@@ -4,12 +4,19 @@ import hashlib
 import os
 from typing import IO
 
+import numpy as np
 import xxhash
+from PIL import Image
 
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.images.working import open_regular_file
 from cbir_faiss.sources import remote
 from cbir_faiss.sources.locations import PathLike, folder_location, is_url
+
+
+def require_source(path: PathLike) -> None:
+    if not os.path.isfile(os.path.expanduser(path)):
+        require_folder(path)
 
 
 def require_folder(path: PathLike) -> None:
@@ -32,3 +39,13 @@ def open_original(location: bytes) -> IO[bytes]:
 def content_hash(file: IO[bytes]) -> bytes:
     file.seek(0)
     return hashlib.file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[call-overload]
+
+
+def pixel_hash(picture: Image.Image | np.ndarray) -> bytes:
+    """For a picture that is in no file."""
+    layout = (
+        picture.shape
+        if isinstance(picture, np.ndarray)
+        else (picture.mode, picture.size, picture.getpalette(), picture.info)
+    )
+    return xxhash.xxh3_128_digest(picture.tobytes(), xxhash.xxh3_64_intdigest(repr(layout).encode()))

@@ -1,5 +1,6 @@
 """Which files a root holds now."""
 
+import contextlib
 import heapq
 import os
 import stat
@@ -44,6 +45,10 @@ class Listing:
 
 class FolderListing(Listing):
     def __iter__(self) -> Iterator[Entry]:
+        with contextlib.suppress(OSError):
+            if stat.S_ISREG((status := os.stat(self.root[:-1])).st_mode):  # a file that was added by itself
+                yield b"", status.st_size, stamp_of(status)
+                return
         # Links wait for the real folders, outer targets first, so that the most direct way always wins.
         waiting: list[tuple[int, bytes, os.stat_result]] = []
         yield from self._tree(b"", waiting)

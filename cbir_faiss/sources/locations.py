@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.sources.identity import as_stored
 
 PathLike = str | os.PathLike[str]
@@ -13,7 +14,15 @@ _URL = re.compile(rb"[a-z][a-z0-9+]+://")
 
 
 def flattened(paths: Iterable[PathLike | Iterable[PathLike]]) -> list[PathLike]:
-    return [path for one in paths for path in ([one] if isinstance(one, str | os.PathLike) else one)]
+    flat = [
+        path
+        for one in paths
+        for path in (one if isinstance(one, Iterable) and not isinstance(one, str | bytes) else [one])
+    ]
+    for path in flat:
+        if not isinstance(path, str | os.PathLike):
+            raise InvalidInputError(f"A {type(path).__name__} is not a path. Pictures in memory go in with `put`.")
+    return flat
 
 
 def is_url(location: bytes) -> bool:

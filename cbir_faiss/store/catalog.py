@@ -16,15 +16,15 @@ from cbir_faiss.store import migrations
 from cbir_faiss.store.conditions import EVERYTHING, Condition, joined, one_of
 from cbir_faiss.store.exclusions import Exclusions
 from cbir_faiss.store.records import Failure, Photo
-from cbir_faiss.store.roots import NOWHERE, Roots
+from cbir_faiss.store.roots import GIVEN, NOWHERE, Roots
 from cbir_faiss.store.stored_method import StoredMethod
 from cbir_faiss.store.tables import Tables
 
 _PRESENT = f"files WHERE root != {NOWHERE}"
-_PHOTOS = """
+_PHOTOS = f"""
 SELECT files.id AS id, location, path, size, width, height, taken, camera, key, hash, stamp,
     (SELECT json_group_object(name, json(value)) FROM metadata WHERE metadata.id = files.id) AS metadata
-FROM files CROSS JOIN roots ON roots.id = root
+FROM (SELECT * FROM {_PRESENT}) AS files LEFT JOIN roots ON roots.id = root
 """
 
 
@@ -81,10 +81,19 @@ class Catalog:
 
     def _photos(self, clause: str, values: tuple[Any, ...]) -> Iterator[Photo]:
         for row in self.tables.rows(_PHOTOS + clause, values):
-            row["path"] = shown(row.pop("location") + row["path"])
+            location = row.pop("location")
+            row["path"] = row["key"] if location is None else shown(location + row["path"])
             row["taken"] = row["taken"] and datetime.fromisoformat(row["taken"])
             row["metadata"] = json.loads(row["metadata"])
             yield Photo(**row)
+
+    def keyed(self, keys: Iterable[str]) -> dict[str, int]:
+        """The ids of those that are known."""
+        sql, values = one_of("key", keys)
+        return dict(self.tables.execute(f"SELECT key, id FROM files WHERE {sql}", values))
+
+    def photo_by_key(self, key: str) -> Photo | None:
+        return next(self._photos("WHERE key = ?", (key,)), None)
 
     def photos_with(self, content_hash: bytes) -> list[Photo]:
         return list(self._photos("WHERE hash = ?", (content_hash,)))
@@ -93,14 +102,14 @@ class Catalog:
         return bool(self.tables.value("SELECT 1 FROM files WHERE hash = ?", (content_hash,)))
 
     def contents(self) -> Iterator[tuple[int, bytes]]:
-        """Every image's id and content hash."""
-        return self.tables.execute(f"SELECT id, hash FROM {_PRESENT}")
+        """The id and content hash of every image that has a picture."""
+        return self.tables.execute(f"SELECT id, hash FROM {_PRESENT} AND hash != x''")
 
     def folders(self) -> list[str]:
         """The roots, and every folder that holds a photo or lies above one within its root."""
         roots = self.roots.all()
         found = set(roots.values())
-        paths = self.tables.execute(f"SELECT root, path FROM {_PRESENT}")
+        paths = self.tables.execute(f"SELECT root, path FROM {_PRESENT} AND root != {GIVEN}")
         for root, parent in {(root, path.rpartition(b"/")[0]) for root, path in paths}:
             found.update(roots[root] + folder for folder in enclosing_folders(parent) if parent)
         return [shown(folder) for folder in sorted(found)]
@@ -136,7 +145,7 @@ class Catalog:
             return verdict
         if not migrations.has_its_columns(self.tables.connection, migrations.CATALOG_SCRIPTS):
             return "a column is missing"
-        rooted = self.count(Condition("root IN (SELECT id FROM roots)"))
+        rooted = self.count(Condition(f"root IN (SELECT id FROM roots) OR (root = {GIVEN} AND key IS NOT NULL)"))
         return (
             None if rooted == self.count(Condition("id")) == self.count() and self.methods() else "its tables disagree"
         )

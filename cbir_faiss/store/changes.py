@@ -147,5 +147,5 @@ class Changes:
 
     def _files(self, table: str) -> Files:
         roots, rows = self._roots.all(), self.tables.rows(f"SELECT {FILE_COLUMNS} FROM {table}")
-        files = (File(location=roots[row["root"]] + row["path"], **row) for row in rows)
+        files = (File(location=(roots[row["root"]] + row["path"]).removesuffix(b"/"), **row) for row in rows)
         return Files(files, self.tables.value(f"SELECT count(*) FROM {table}"))

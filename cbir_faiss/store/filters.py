@@ -14,9 +14,9 @@ import numpy as np
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.sources.locations import PathLike
 from cbir_faiss.store.conditions import EVERYTHING, Condition, joined, one_of
-from cbir_faiss.store.roots import Roots
+from cbir_faiss.store.roots import GIVEN, Roots, Span
 
-SHAPES = {"landscape": "width > height", "portrait": "width < height", "square": "width = height"}
+SHAPES = {"landscape": "width > height", "portrait": "width < height", "square": "width = height AND width"}
 
 _MOMENT = re.compile(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d?)(?::(\d\d)(?::(\d\d))?)?)?)?)?")
 _ISO_LENGTHS = (4, 7, 10, 13, 16, 19)
@@ -80,7 +80,7 @@ class Filter:
 def _within(roots: Roots, location: bytes) -> list[Condition]:
     spans = roots.spans(location)
     whole = [span.root for span in spans if not span.path]
-    if len(whole) == len(roots):
+    if len(whole) == len(roots) and not roots.has_photos(Span(GIVEN)):
         return []
     return [joined("OR", [span.condition for span in spans if span.path] + [one_of("root", whole)] * bool(whole))]
 

@@ -25,6 +25,8 @@ def index_directory(index: str | os.PathLike[str] | None = None) -> Path:
     """The directory of a name, or of a path: a `Path`, or text with a separator or ending in `.cbir`."""
     if index is None:
         index = os.environ.get("CBIR_INDEX") or "default"
+    if not isinstance(index, str | os.PathLike):
+        raise InvalidInputError(f"{index!r} is not an index. Give a name or a directory.")
     if index == "":
         raise InvalidInputError("The index's name is empty. Give a name or a directory.")
     if not isinstance(index, str) or index.endswith(SUFFIX) or index in (".", "..") or {"/", os.sep} & set(index):

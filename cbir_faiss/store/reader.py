@@ -78,7 +78,9 @@ class Snapshot:
 
     @property
     def default_method(self) -> str:
-        return DEFAULT_METHOD if DEFAULT_METHOD in self.methods else [*self.installed_methods, *self.methods][0]
+        if DEFAULT_METHOD in self.methods:
+            return DEFAULT_METHOD
+        return min(self.methods.values(), key=lambda one: (not one.is_installed, one.is_external)).name
 
     @property
     def installed_methods(self) -> list[str]:
@@ -109,7 +111,8 @@ class Snapshot:
         if name not in self._commit.searched:
             self._commit.searched.add(name)
             if (lacking := self.catalog.count() - rows.live_count) > 0:
-                _log.warning("%d images lack '%s' and are not searched. Run `cbir index`.", lacking, name)
+                remedy = "Put theirs in" if self.methods[name].is_external else "Run `cbir index`"
+                _log.warning("%d images lack '%s' and are not searched. %s.", lacking, name, remedy)
         return rows
 
     def vectors(self, name: str, *, exact: bool = False) -> MetricView:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from cbir_faiss.images.details import Details
 from cbir_faiss.sources.locations import is_url
 
+NO_PICTURE = b""
+"""The content hash of an image that is known only by its descriptors."""
 FAILED_KINDS = ("failed", "denied")
 SKIPPED_KINDS = ("unsupported", "needs-extra")
 
@@ -19,7 +21,7 @@ class Photo:
     id: int
     """Never reused; it survives edits, moves and compaction."""
     path: str
-    """An absolute path or a URL."""
+    """An absolute path or a URL. For a picture that was put in, its key, which is never opened."""
     size: int
     """Bytes."""
     width: int
@@ -41,7 +43,7 @@ class Photo:
     @property
     def is_online(self) -> bool:
         """Whether its file is there now. Object storage is not asked."""
-        return is_url(os.fsencode(self.path)) or os.path.exists(self.path)
+        return self.key is None and (is_url(os.fsencode(self.path)) or os.path.exists(self.path))
 
 
 class Failure(NamedTuple):

@@ -13,6 +13,8 @@ from cbir_faiss.store.tables import Tables
 
 NOWHERE = 0
 """The root of a held image in `files`. Its last place is in `held`."""
+GIVEN = 2**62
+"""The root of an image that was put in under a key. It has no folder, so no refresh looks at it."""
 _NOTES = ("failures", "links")
 _PATH_TABLES = ("files", "held", *_NOTES)
 
@@ -116,6 +118,12 @@ class Roots:
                 f"WHERE {old.condition.sql}",
                 (new.root, new.folder, len(old.folder) + 1, *old.condition.values),
             )
+
+    def absorb(self, file_root: int, place: Span) -> None:
+        """Move a root that is one file to its place in a folder's."""
+        for table in _PATH_TABLES:
+            self._tables.execute(f"UPDATE OR IGNORE {table} SET root = ?, path = ? WHERE root = ?", (*place, file_root))
+        self.forget(Span(file_root))
 
     def twins(self) -> list[tuple[bytes, int]]:
         """Each root's location with any other root that has the same first file."""

@@ -13,7 +13,7 @@ from cbir_faiss.images.working import VERSION as IMAGE_VERSION
 from cbir_faiss.index import Rows, Settings, Shortlist, cache
 from cbir_faiss.index.row_files import RowFiles
 from cbir_faiss.index.staleness import DEFAULT_RECALL
-from cbir_faiss.methods import Method, get_method
+from cbir_faiss.methods import Method, external, get_method
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,8 @@ class StoredMethod(RowFiles):
 
     @property
     def remedy(self) -> str:
+        if self.is_external:
+            return "Restore a backup. Or run `cbir repair`, which discards them, and put them in again."
         return f"Run `cbir repair`, which needs no more than `cbir index --redo {self.name}` would."
 
     @property
@@ -52,7 +54,13 @@ class StoredMethod(RowFiles):
     @functools.cached_property
     def method(self) -> Method:
         """The installed method with the recorded parameters."""
+        if self.is_external:
+            return external.External(self.name, self.dim, self.metric)
         return get_method(self.name, **json.loads(self.parameters))
+
+    @property
+    def is_external(self) -> bool:
+        return self.revision == external.REVISION
 
     @property
     def is_installed(self) -> bool:
@@ -64,7 +72,11 @@ class StoredMethod(RowFiles):
     def describer(self) -> Method:
         """The installed method, provided that it gives the descriptors that the stored ones were."""
         method = self.method
-        if (method.revision, method.dim, IMAGE_VERSION) != (self.revision, self.dim, self.image_version):
+        if (method.revision, method.dim, IMAGE_VERSION) != (
+            self.revision,
+            self.dim,
+            self.image_version,
+        ) and not self.is_external:
             raise StorageError(
                 f"The stored '{self.name}' descriptors come from another version of that method, and cannot be "
                 f"compared with new ones. Run `cbir index --redo {self.name}`."
@@ -78,7 +90,7 @@ class StoredMethod(RowFiles):
     def require_same(self, method: Method) -> None:
         if method != self.method:
             raise InvalidInputError(
-                f"The index holds '{self.name}' with {json.loads(self.parameters)}. "
+                f"The index holds '{self.name}' with {json.loads(self.parameters) or self.method}. "
                 f"To replace those descriptors, index with `--redo {self.name}`."
             )
 

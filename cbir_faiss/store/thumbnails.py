@@ -44,7 +44,7 @@ class Thumbnails:
 
     def reconcile(self, catalog: Catalog) -> np.ndarray:
         """Delete those that a killed run left over, and return the images that have none."""
-        wanted = catalog.tables.value("SELECT count(DISTINCT hash) FROM files")
+        wanted = catalog.tables.value("SELECT count(DISTINCT hash) FROM files WHERE hash != x''")
         if self._tables.value("SELECT count(*) FROM thumbnails") == wanted:
             return np.empty(0, np.int64)
         self.delete_unused(catalog, (content for (content,) in self._tables.execute("SELECT hash FROM thumbnails")))
@@ -55,7 +55,11 @@ class Thumbnails:
         if self._tables.value("PRAGMA main.integrity_check(1)") != "ok":
             return None
         rows = self._tables.execute("SELECT hash, jpeg, checksum FROM thumbnails")
-        return [content for content, jpeg, checksum in rows if not _is_sound(jpeg, checksum)]
+        return [
+            content
+            for content, jpeg, checksum in rows
+            if not (_is_sound(jpeg, checksum) and (checksum or _decodes(jpeg)))
+        ]
 
     def delete(self, hashes: Iterable[bytes]) -> None:
         self._tables.each("DELETE FROM thumbnails WHERE hash = ?", zip(hashes))
@@ -65,13 +69,15 @@ class Thumbnails:
 def _is_sound(jpeg: object, checksum: int | None) -> bool:
     if not isinstance(jpeg, bytes):
         return False
-    if checksum is not None:
-        return zlib.crc32(jpeg) == checksum
     # Format 1 kept no checksum. Zeros decode as picture data, but no encoder writes so many.
+    return bytes(32) not in jpeg if checksum is None else zlib.crc32(jpeg) == checksum
+
+
+def _decodes(jpeg: bytes) -> bool:
     try:
         image = JpegImagePlugin.JpegImageFile(io.BytesIO(jpeg))
         image.draft(None, (1, 1))
         image.load()
     except Exception:
         return False
-    return bytes(32) not in jpeg
+    return True

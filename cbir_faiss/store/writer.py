@@ -28,7 +28,7 @@ from cbir_faiss.store.faults import require_index, storage_errors
 from cbir_faiss.store.home import CATALOG, LOCK, THUMBNAILS, VECTOR_FILE
 from cbir_faiss.store.migrations import CATALOG_SCRIPTS, THUMBNAIL_SCRIPTS
 from cbir_faiss.store.records import File
-from cbir_faiss.store.roots import NOWHERE
+from cbir_faiss.store.roots import GIVEN, NOWHERE
 from cbir_faiss.store.stored_method import StoredMethod
 from cbir_faiss.store.thumbnails import Thumbnails
 
@@ -116,6 +116,20 @@ class Writer:
         self._tables.update("files", file.id, row)
         return file.id
 
+    def put_keyed(
+        self, key: str, known: int | None, content_hash: bytes, length: int, size: Size, details: Details
+    ) -> int:
+        """Record an image that was given under a key, in place of any `known` one, and return its id."""
+        image_id = self.put_photo(File(b"", GIVEN, key.encode(), length, "", known, None), content_hash, size, details)
+        self._tables.update("files", image_id, {"key": key})
+        self._tables.execute("DELETE FROM metadata WHERE id = ?", (image_id,))
+        return image_id
+
+    def replace_rows(self, name: str, ids: np.ndarray, descriptors: np.ndarray) -> None:
+        """One method's rows for these images. Commit first."""
+        self._kill_rows(self.methods[name], ids.tolist())
+        self.append(name, ids, descriptors)
+
     def put_details(self, image_id: int, details: Details) -> None:
         self._tables.update("files", image_id, _detail_columns(details))
 
@@ -178,12 +192,15 @@ class Writer:
         # Only committed rows can be retired: an edited image's new row comes after them.
         for name, stored in self._committed.items() if self._retired else ():
             if name in self.methods and stored.generation == self.methods[name].generation:
-                rows = np.flatnonzero(np.isin(stored.mapped(self.directory)[1], self._retired)).tolist()
-                marked = self._tables.each(
-                    "INSERT OR IGNORE INTO dead_rows (method, row) VALUES (?, ?)", ((name, row) for row in rows)
-                )
-                self.change_method(name, dead_count=stored.dead_count + marked.rowcount)
+                self._kill_rows(stored, self._retired)
         self._retired.clear()
+
+    def _kill_rows(self, committed: StoredMethod, ids: list[int]) -> None:
+        rows, name = np.flatnonzero(np.isin(committed.mapped(self.directory)[1], ids)).tolist(), committed.name
+        marked = self._tables.each(
+            "INSERT OR IGNORE INTO dead_rows (method, row) VALUES (?, ?)", ((name, row) for row in rows)
+        )
+        self.change_method(name, dead_count=self.methods[name].dead_count + marked.rowcount)
 
     def compact(self) -> None:
         """Copy the live rows of methods with many dead ones to new files, and delete unused files."""

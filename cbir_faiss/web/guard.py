@@ -5,7 +5,7 @@ from collections.abc import Collection
 from urllib.parse import parse_qs, urlsplit
 
 from starlette.requests import HTTPConnection, Request
-from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
@@ -44,11 +44,22 @@ class Guard:
         answer = self._app
         if not self._is_addressed_rightly(connection):
             answer = PlainTextResponse("This page answers only at its own address.", 403)
-        elif self._token and not _same(connection.cookies.get(self._cookie, ""), self._session):
+        elif self._is_signed_in(connection):
+            pass
+        elif scope["path"].startswith("/api/"):
+            refusal = {"detail": "Send the access token in the header `Authorization: Bearer TOKEN`."}
+            answer = JSONResponse(refusal, 401, {"www-authenticate": "Bearer"})
+        else:
             answer = await self._sign_in(Request(scope, receive)) if scope["type"] == "http" else WebSocketClose(1008)
         if answer is not self._app and scope["type"] == "websocket":
             answer = WebSocketClose(1008)
         await answer(scope, receive, send_with_headers)
+
+    def _is_signed_in(self, connection: HTTPConnection) -> bool:
+        if not self._token or _same(connection.cookies.get(self._cookie, ""), self._session):
+            return True
+        scheme, _, offered = connection.headers.get("authorization", "").partition(" ")
+        return scheme.lower() == "bearer" and _same(offered.strip(), self._token)
 
     def _is_addressed_rightly(self, connection: HTTPConnection) -> bool:
         """A foreign Host is DNS rebinding. A foreign Origin would also make Streamlit look up its public address."""

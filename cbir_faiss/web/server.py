@@ -12,11 +12,12 @@ import webbrowser
 from collections.abc import AsyncIterator, Callable
 from urllib.parse import quote
 
-import streamlit as st
 import uvicorn
-from streamlit.web import bootstrap
+from starlette.routing import Mount, Router
+from starlette.types import ASGIApp
 
 from cbir_faiss import CbirError, ImageIndex, IndexNotFoundError
+from cbir_faiss.web.api import PREFIX, api
 from cbir_faiss.web.guard import Guard
 from cbir_faiss.web.routes import photo_route
 from cbir_faiss.web.site import Site
@@ -49,22 +50,28 @@ def listen(host: str, port: int | None) -> socket.socket:
     """A socket on `port`, or on the first free one of the usual ports."""
     for candidate in _PORTS if port is None else [port]:
         try:
-            return socket.create_server((host, candidate), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+            listener = socket.create_server(
+                (host, candidate), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            )
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms
+            return listener
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
                 raise CbirError(f"Cannot listen on {host}: {error.strerror}. Check --host and --port.") from error
     raise CbirError(f"Port {candidate} is in use. Choose another with --port.")
 
 
-def run(listener: socket.socket, host: str, index: str, show: Callable[[Site], None], *, open_browser: bool) -> None:
-    """Serve until interrupted. `show` draws one run of the page."""
+def run(
+    listener: socket.socket, host: str, index: str, show: Callable[[Site], None] | None, *, open_browser: bool
+) -> None:
+    """Serve until interrupted. `show` draws one run of the page; without it there is only the API."""
     bound, port = listener.getsockname()[:2]
     address = ipaddress.ip_address(bound)
     site = Site(index, shared=not address.is_loopback)
     try:
         ImageIndex.open(site.directory).close()
     except IndexNotFoundError:
-        if site.shared:  # nobody could create it from the page
+        if site.shared or not show:  # nobody could create it from the page
             raise
     token = os.environ.get("CBIR_TOKEN") or (secrets.token_urlsafe(16) if site.shared else None)
     # On the network a machine has names that it does not know, and the token does the guarding.
@@ -73,21 +80,35 @@ def run(listener: socket.socket, host: str, index: str, show: Callable[[Site], N
     url = f"http://{shown_host}:{port}/" + (f"?token={quote(token)}" if token else "")
 
     @contextlib.asynccontextmanager
-    async def lifespan(app: st.App) -> AsyncIterator[None]:
-        _log.info("The search page is at %s (Ctrl-C stops it).", url)
+    async def lifespan(app: object) -> AsyncIterator[None]:
+        if show:
+            _log.info("The search page is at %s (Ctrl-C stops it).", url)
+        else:
+            _log.info(
+                "The API is at http://%s:%d%s%s", shown_host, port, PREFIX, f" with the token {token}" * bool(token)
+            )
         threading.Thread(target=_warm_up, args=(site,), daemon=True).start()
-        if open_browser:
+        if open_browser and show:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         yield
 
-    def page() -> None:
-        show(site)
+    routes = [Mount(PREFIX, api(lambda: site.open(site.main), MAX_UPLOAD_MB * 2**20))]
+    app: ASGIApp = Router(routes, lifespan=lifespan)
+    if show:
+        import streamlit as st
+        from streamlit.web import bootstrap
 
-    app = st.App(page, routes=[photo_route(site)], lifespan=lifespan)
-    bootstrap.load_config_options(
-        _OPTIONS | {"server.address": bound, "server.port": port, "server.allowedHosts": sorted(hosts or ["*"])}
+        def page() -> None:
+            show(site)
+
+        app = st.App(page, routes=[*routes, photo_route(site)], lifespan=lifespan)
+        bootstrap.load_config_options(
+            _OPTIONS | {"server.address": bound, "server.port": port, "server.allowedHosts": sorted(hosts or ["*"])}
+        )
+    guarded = Guard(app, hosts, token, port)
+    config = uvicorn.Config(
+        guarded, log_level="error", access_log=False, proxy_headers=False, timeout_graceful_shutdown=2
     )
-    config = uvicorn.Config(Guard(app, hosts, token, port), log_level="error", timeout_graceful_shutdown=2)
     with contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
 

@@ -1,6 +1,7 @@
 """The neural methods through `cbir index`, beside stock transformers and rclip's architecture.
 
-Usage: neural.py          speed and quality beside stock transformers
+Usage: neural.py stock    speed and quality beside stock transformers
+       neural.py corel    words on Corel's class names, beside the model in floats
        neural.py curve    siglip with fewer patches and merged tokens, beside rclip's architecture
 """
 
@@ -22,7 +23,7 @@ from PIL import Image
 import cbir_faiss as cbir
 from cbir_faiss.methods.neural import encoders, models
 
-CURVE = [(0, 0), (0, 8), (0, 14), (0, 18), (192, 0), (192, 8), (160, 0)]
+CURVE = [(0, 10), (0, 18), (192, 10), (160, 0), (160, 4)]
 COREL_PER_CLASS = 15
 
 
@@ -90,8 +91,8 @@ def mean_average_precision(distances: np.ndarray, labels: np.ndarray) -> float:
 
 
 def phrases(labels: np.ndarray) -> list[str]:
-    """Corel's class names start with a group, as in `wl_lion`."""
-    return [label.split("_", 1)[-1].replace("_", " ") for label in np.unique(labels)]
+    """Corel's class names start with a group, as in `wl_lion`, and one has nothing more."""
+    return [label.split("_", 1)[-1].replace("_", " ") or "scenery" for label in np.unique(labels)]
 
 
 def precision(words: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> float:
@@ -136,6 +137,10 @@ def beside_stock(work: Path) -> None:
         for name, asked in searches.items()
     }
     print({name: round(taken, 2) for name, taken in side_by_side(runs).items()}, flush=True)
+
+
+def on_corel(work: Path) -> None:
+    """Our own graph in floats stands for the float model, which it equals in the tests, at twice the speed."""
     paths, labels = files_and_labels(corel := corel_sample())
     floats = in_floats(encoders.for_pictures(models.fetch(cbir.get_method("siglip").model), None, 0, False), paths)
     words = (
@@ -169,4 +174,4 @@ def curve(work: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        (curve if sys.argv[1:] == ["curve"] else beside_stock)(Path(temporary) / "index.cbir")
+        {"stock": beside_stock, "corel": on_corel, "curve": curve}[sys.argv[1]](Path(temporary) / "index.cbir")

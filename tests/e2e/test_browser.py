@@ -1,38 +1,24 @@
 """The served page, in headless Chromium."""
 
 import base64
-import contextlib
 import http.client
 import os
 import re
 import shutil
 import socket
-import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support.pictures import encoded, picture, write_photos
-from support.processes import CBIR
 from support.processes import cbir as run
+from support.processes import serving
 
 import cbir_faiss as cbir
 
 HOSTILE = os.fsdecode(b"<img src=x onerror=alert(1)> **b** ![i](x.png) :red[c] $x$ `\xff.png")
 expect.set_options(timeout=60_000)
-
-
-@contextlib.contextmanager
-def serving(*arguments):
-    process = subprocess.Popen(
-        [*CBIR, "serve", "--no-browser", *map(str, arguments)], stderr=subprocess.PIPE, text=True
-    )
-    try:
-        yield next(found[0] for line in process.stderr if (found := re.search(r"http\S+", line)))
-    finally:
-        process.terminate()
-        assert "Traceback" not in process.communicate(timeout=30)[1]
 
 
 @pytest.fixture(scope="module")

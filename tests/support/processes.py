@@ -1,7 +1,9 @@
 """Runs the real command."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -31,3 +33,15 @@ def unprivileged():
     if not shutil.which("setpriv"):
         pytest.skip("running as root, without setpriv to give up its file access")
     return ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
+
+
+@contextlib.contextmanager
+def serving(*arguments):
+    process = subprocess.Popen(
+        [*CBIR, "serve", "--no-browser", *map(str, arguments)], stderr=subprocess.PIPE, text=True
+    )
+    try:
+        yield next(found[0] for line in process.stderr if (found := re.search(r"http\S+", line)))
+    finally:
+        process.terminate()
+        assert "Traceback" not in (said := process.communicate(timeout=30)[1]), said

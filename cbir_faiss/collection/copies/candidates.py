@@ -4,20 +4,22 @@ import functools
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
+import faiss
 import numpy as np
 
 from cbir_faiss.collection.copies.crowds import told_apart
 from cbir_faiss.collection.copies.linking import Links
-from cbir_faiss.index import MetricIndex
+from cbir_faiss.index import staleness
 from cbir_faiss.index.parallel import in_steps
+from cbir_faiss.index.shortlist import list_count
 from cbir_faiss.kernels import read_only
 from cbir_faiss.matching import fingerprints, placement
 from cbir_faiss.matching.sketches import SIDE, VIEWS, are_mostly_plain, sketches_of
-from cbir_faiss.metrics import Euclidean
 from cbir_faiss.progress import Progress
 
-_NEIGHBORS = 6
+_NEIGHBORS, _PROBES = 6, 5
 _KEPT, _CROWD = 2, 4
 _BLOCK = 4096
 
@@ -51,7 +53,7 @@ class _Sketches:
         indexes = [self._index(fingerprint, drawn) for fingerprint in (fingerprints.shapes, fingerprints.colors)]
         pairs: Pairs = {}
         crowded = set(np.flatnonzero(are_mostly_plain(read_only(self._rows[::VIEWS]))).tolist())
-        links, asking, among = Links(), np.arange(len(drawn)), None
+        links, asking, among = Links(), np.arange(len(drawn)), np.arange(len(drawn))
         while len(asking):
             ranked = defaultdict(list)
             for correlation, pair, warps in self._aligned(self._nearest(indexes, drawn, asking, among)):
@@ -68,16 +70,25 @@ class _Sketches:
             asking = among[np.isin(leaders[among], [links.leader(number) for number in ranked])]
         return pairs, sorted(crowded)
 
-    def _index(self, fingerprint: Callable[[np.ndarray], np.ndarray], drawn: np.ndarray) -> MetricIndex:
+    def _index(self, fingerprint: Callable[[np.ndarray], np.ndarray], drawn: np.ndarray) -> tuple[Any, np.ndarray]:
+        """A copy is far nearer than a typical neighbour, so a rough search finds it, and needs no calibration."""
         blocks = [fingerprint(self._rows[drawn[start : start + _BLOCK]]) for start in range(0, len(drawn), _BLOCK)]
-        # A copy is far nearer than a typical neighbour, so a rough search finds it.
-        return MetricIndex.over(Euclidean(), np.concatenate(blocks), recall=0.9)
+        rows = np.concatenate(blocks)
+        lists = 1 if staleness.is_small(len(rows)) else list_count(len(rows))
+        index = faiss.index_factory(rows.shape[1], f"IVF{lists},Flat")
+        index.cp.niter, index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 6, 1, 40
+        index.train(rows)
+        index.add(rows)
+        return index, rows
 
     def _nearest(
-        self, indexes: Sequence[MetricIndex], drawn: np.ndarray, asking: np.ndarray, among: np.ndarray | None
+        self, indexes: Sequence[tuple[Any, np.ndarray]], drawn: np.ndarray, asking: np.ndarray, among: np.ndarray
     ) -> np.ndarray:
         """(n, 2) distinct pairs of sketches of two pictures, the smaller number first."""
-        nearest = np.hstack([one.search(one.descriptors(asking), _NEIGHBORS + 1, ids=among)[1] for one in indexes])
+        options = faiss.SearchParametersIVF(
+            nprobe=_PROBES, sel=faiss.IDSelectorBatch(among) if len(among) < len(drawn) else None
+        )
+        nearest = np.hstack([index.search(rows[asking], _NEIGHBORS + 1, params=options)[1] for index, rows in indexes])
         pairs = np.column_stack([asking.repeat(nearest.shape[1]), nearest.ravel()])
         pairs = np.sort(drawn[pairs[pairs[:, 1] >= 0]], axis=1)
         # All pages look alike as wholes, so two that have plain margins are told apart without them.

@@ -128,7 +128,9 @@ class Champion:
 
 
 def _shrunk(image: Image.Image, side: int) -> Image.Image:
-    return image.resize(working_size(*image.size, side), Image.Resampling.BICUBIC, reducing_gap=2).convert("YCbCr")
+    if max(image.size) > side:
+        image = image.resize(working_size(*image.size, side), Image.Resampling.BICUBIC, reducing_gap=2)
+    return image.convert("YCbCr")
 
 
 def _agree_on_black(ours: Original, theirs: Original, warp: np.ndarray, side: int) -> bool:

@@ -19,11 +19,11 @@ from cbir_faiss.matching.sketches import decoded
 from cbir_faiss.progress import Progress, no_progress
 from cbir_faiss.store.conditions import Condition
 from cbir_faiss.store.reader import Snapshot
-from cbir_faiss.store.records import Photo
+from cbir_faiss.store.records import NO_PICTURE, Photo
 from cbir_faiss.text import counted
 
 _log = logging.getLogger(__name__)
-_LONG_CHAIN = 64
+_LONG_CHAIN = 24
 
 
 def find_copies(
@@ -33,7 +33,7 @@ def find_copies(
     for photo in snapshot.catalog.photos_by_id(within):
         by_content[photo.hash].append(photo)
     # In order of content, so that neither names nor the order of indexing can change the groups.
-    contents = [by_content[content] for content in sorted(by_content)]
+    contents = [by_content[content] for content in sorted(by_content) if content != NO_PICTURE]
 
     def thumbnail(number: int) -> bytes:
         return sound_thumbnail(snapshot, contents[number][0])

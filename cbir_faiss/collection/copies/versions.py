@@ -42,7 +42,13 @@ class Version:
         version, seen = cls([], [], [], False), set()
         # Copies get longer names.
         for photo in sorted(
-            photos, key=lambda one: (os.path.islink(one.path), one.id not in preferred, len(one.path), one.path)
+            photos,
+            key=lambda one: (
+                one.is_online and os.path.islink(one.path),
+                one.id not in preferred,
+                len(one.path),
+                one.path,
+            ),
         ):
             if not photo.is_online:
                 version.offline.append(photo)

@@ -20,7 +20,7 @@ from cbir_faiss.matching.sketches import WHOLE, decoded, sketch_of
 from cbir_faiss.methods.registry import KEYPOINT_METHOD, keypoint_method
 from cbir_faiss.sources.identity import identity
 from cbir_faiss.store.reader import Snapshot
-from cbir_faiss.store.records import Photo
+from cbir_faiss.store.records import NO_PICTURE, Photo
 
 _LEAST_VOTES = 0.5
 _PATIENCE = 5
@@ -120,6 +120,8 @@ class Finder:
 
     def _image(self, photo: Photo, mode: str) -> Image.Image | None:
         """A file that has changed since it was indexed is judged by what it holds now."""
+        if photo.hash == NO_PICTURE:
+            return None
         if self._is_edited(photo):
             try:
                 return picture_of(self._snapshot, photo.path, None).image.convert(mode)
@@ -146,5 +148,7 @@ class Finder:
         if kind != "scene":
             self._sought.note(warp, size)
         corners = tuple(map(tuple, (geometry.applied(warp, geometry.corners(size)).round(1) + 0.0).tolist()))
-        is_query = photo.path == self._asked.path or bool(self._own_file and self._own_file == identity(photo.path))
+        is_query = photo.key is None and (
+            photo.path == self._asked.path or bool(self._own_file and self._own_file == identity(photo.path))
+        )
         self._found[photo.id] = Match(**vars(photo), kind=kind, score=score, corners=corners, is_query=is_query)

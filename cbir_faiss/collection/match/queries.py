@@ -9,6 +9,7 @@ from typing import IO, NamedTuple, cast
 from cbir_faiss.collection.originals import Example, picture_of
 from cbir_faiss.errors import InvalidInputError, UnreachableImageError, cause_of
 from cbir_faiss.images.formats import PICTURE_SUFFIXES, RAW_SUFFIXES, UNSUPPORTED_SUFFIXES, is_picture
+from cbir_faiss.images.given import is_stream
 from cbir_faiss.images.working import decode, open_regular_file, seekable
 from cbir_faiss.matching.query import LONGEST, Sought
 from cbir_faiss.sources.files import content_hash, open_original
@@ -27,14 +28,14 @@ class Asked(NamedTuple):
 
 def path_of(example: Example) -> str | None:
     if isinstance(example, Photo):
-        return example.path
+        return example.path if example.key is None else None
     return os.path.expanduser(example) if isinstance(example, str | os.PathLike) else None
 
 
 @contextlib.contextmanager
 def opened(snapshot: Snapshot, example: Example) -> Iterator[Asked]:
     path = path_of(example)
-    if not (isinstance(example, str | os.PathLike | bytes | bytearray | memoryview) or _is_stream(example)):
+    if not (isinstance(example, str | os.PathLike | bytes | bytearray | memoryview) or is_stream(example)):
         sought = Sought(
             picture_of(snapshot, example, None, LONGEST), lambda side: picture_of(snapshot, example, None, side)
         )
@@ -54,10 +55,6 @@ def opened(snapshot: Snapshot, example: Example) -> Iterator[Asked]:
         except OSError as error:
             raise UnreachableImageError(name, cause_of(error)) from error
         yield Asked(sought, digest, path)
-
-
-def _is_stream(example: Example) -> bool:
-    return hasattr(example, "read") and not isinstance(example, io.TextIOBase)
 
 
 def with_folders_listed(queries: Iterable[Example]) -> Iterator[Example]:

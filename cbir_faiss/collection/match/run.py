@@ -1,7 +1,6 @@
 """Puts one picture, or many on all cores, to an index's keypoints."""
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sized
 
 import faiss
 
@@ -10,11 +9,13 @@ from cbir_faiss.collection.match.matches import Answer, Match
 from cbir_faiss.collection.match.queries import opened, path_of, with_folders_listed
 from cbir_faiss.collection.originals import Example
 from cbir_faiss.errors import MissingExtraError, UnknownMethodError, UnreadableImageError
+from cbir_faiss.images.given import detached
 from cbir_faiss.index.parallel import serial_blas
 from cbir_faiss.methods.registry import KEYPOINT_METHOD
 from cbir_faiss.progress import Progress
 from cbir_faiss.store.filters import Filter
 from cbir_faiss.store.reader import Reader
+from cbir_faiss.threads import in_order
 
 
 def match(reader: Reader, query: Example, wanted: Filter) -> list[Match]:
@@ -40,14 +41,13 @@ def match_many(
         except (UnreadableImageError, MissingExtraError) as error:
             return Answer(path_of(query), [], getattr(error, "reason", str(error)))
 
-    listed, answers = list(with_folders_listed(queries)), []
-    pool = ThreadPoolExecutor(workers, initializer=faiss.omp_set_num_threads, initargs=(1,))
-    try:
-        with serial_blas():
-            progress("Matching", 0, len(listed))
-            for one in pool.map(answer, listed):
-                answers.append(one)
-                progress("Matching", len(answers), len(listed))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    listed: Iterable[Example] = with_folders_listed(map(detached, queries))
+    if isinstance(queries, Sized):
+        listed = list(listed)
+    total, answers = len(listed) if isinstance(listed, list) else None, []
+    with serial_blas():
+        progress("Matching", 0, total)
+        for one in in_order(answer, listed, workers, lambda: faiss.omp_set_num_threads(1)):
+            answers.append(one)
+            progress("Matching", len(answers), total)
     return answers

@@ -2,13 +2,17 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
-from typing import cast
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from cbir_faiss.collection.search.examples import Examples, as_list
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.images import Crop
 from cbir_faiss.images.geometry import checked_crop
+from cbir_faiss.images.given import detached, each_of
 from cbir_faiss.methods import Method, wishes
 from cbir_faiss.methods.describing import listed
 from cbir_faiss.methods.wishes import Colors
@@ -36,6 +40,8 @@ class Query(Plan, Filter):
     text: str | None = None
     """What the photos should show. Beside examples, it counts as much as they do."""
     unlike_text: str | Sequence[str] = ()
+    descriptors: Mapping[str, ArrayLike] | None = None
+    """By method: one descriptor or several, which stand in for the examples under that method."""
     crop: Crop | None = None
     """A region of the one example."""
     colors: Colors | None = None
@@ -50,12 +56,22 @@ class Query(Plan, Filter):
         for text in (words := [*self.unlike_texts, *[self.text] * (self.text is not None)]):
             if not (isinstance(text, str) and text.strip()):
                 raise InvalidInputError(f"The text {text!r} holds no words. Say what the photos show.")
+        if not isinstance(self.descriptors, Mapping | None):
+            raise InvalidInputError("Descriptors go by method. Give descriptors={name: vector}.")
         if self.colors is not None:
-            has_more = likes or words or as_list(self.unlike) or self.method or self.threshold or self.expand
+            has_more = (
+                likes
+                or words
+                or self.descriptors
+                or as_list(self.unlike)
+                or self.method
+                or self.threshold
+                or self.expand
+            )
             if has_more or self.crop is not None:
                 raise InvalidInputError("A search by colours takes only a count and filters. Leave the rest out.")
             wishes.parse(self.colors)
-        elif not likes and self.text is None:
+        elif not likes and self.text is None and not self.descriptors:
             raise InvalidInputError("There is nothing to search for. Give at least one example, or words.")
         if self.text is not None and self.threshold is not None:
             raise InvalidInputError(
@@ -69,3 +85,24 @@ class Query(Plan, Filter):
     @property
     def unlike_texts(self) -> list[str]:
         return list(self.unlike_text) if isinstance(self.unlike_text, list | tuple) else [cast(str, self.unlike_text)]
+
+
+def query_of(query: Examples | Query, **options: Any) -> Query:
+    """Options that are None leave a `Query`'s own fields as they are."""
+    given = {name: value for name, value in options.items() if value is not None or name not in ("method", "k")}
+    return dataclasses.replace(query, **given) if isinstance(query, Query) else Query(examples=query, **given)
+
+
+def queries_of(queries: Any, descriptors: Mapping[str, ArrayLike] | None, **options: Any) -> Iterator[Query]:
+    """One for each example or `Query`, each with its own row of any `descriptors`."""
+    examples: Iterable[Any] = map(detached, each_of(queries))
+    if not descriptors:
+        return (query_of(example, **options) for example in examples)
+    matrices = {name: np.atleast_2d(rows) for name, rows in descriptors.items()}
+    examples = list(examples) or [()] * len(next(iter(matrices.values())))
+    if any(len(rows) != len(examples) for rows in matrices.values()):
+        raise InvalidInputError("The queries and their descriptors differ in number. Give one row for each.")
+    return (
+        query_of(example, descriptors={name: rows[number] for name, rows in matrices.items()}, **options)
+        for number, example in enumerate(examples)
+    )

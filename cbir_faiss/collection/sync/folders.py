@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir_faiss.collection.sync.removed import note_witnesses
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.sources.files import require_folder
+from cbir_faiss.sources.files import require_folder, require_source
 from cbir_faiss.sources.identity import Identity, identity
 from cbir_faiss.sources.locations import PathLike, enclosing_folders, is_url, real_location, shown, spellings
 from cbir_faiss.sources.territory import is_passed_over
@@ -28,13 +28,28 @@ def add(writer: Writer, paths: Iterable[PathLike]) -> set[int]:
             exclusions.clear(location)
         around = roots.enclosing(location)
         is_root = around and not around.path
-        if not (is_root or (around and was_excluded and _is_listed(writer.catalog, around, location))):
-            require_folder(path)
+        is_inside = (
+            around and (was_excluded or os.path.isfile(location)) and _is_listed(writer.catalog, around, location)
+        )
+        if not (is_root or is_inside):
+            require_source(path)
             roots.make(location)
             if found := _identity(location):
                 by_identity[found] = location
+            _absorb_files(writer.catalog, location)
         looked_at.update(span.root for span in roots.spans(location))
     return looked_at
+
+
+def _absorb_files(catalog: Catalog, folder: bytes) -> None:
+    """Files that were added by themselves become part of a new root that reaches them."""
+    roots = catalog.roots
+    for span in roots.spans(folder)[1:]:
+        if os.path.isfile(file := roots.location(span.root)[:-1]):
+            around = roots.enclosing(file.rpartition(b"/")[0])
+            inside = around and Span(around.root, around.folder + file.rpartition(b"/")[2])
+            if inside and _is_listed(catalog, inside, file):
+                roots.absorb(span.root, inside)
 
 
 def _identity(location: bytes) -> Identity | None:

@@ -27,6 +27,8 @@ def choose_methods(
         old = writer.methods.get(name)
         if old is None:
             writer.put_method(StoredMethod.empty(get_method(choice)))
+        elif name in redone and old.is_external:
+            raise InvalidInputError(f"'{name}' holds descriptors of your own, which cannot be computed here.")
         elif name in redone:
             new = StoredMethod.empty(choice if isinstance(choice, Method) else old.method)
             new = dataclasses.replace(new, factory=old.factory, recall=old.recall)

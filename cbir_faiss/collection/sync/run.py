@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 import numpy as np
 
 from cbir_faiss.collection.sync.folders import renamed_roots
+from cbir_faiss.collection.sync.given import complete_given
 from cbir_faiss.collection.sync.moves import follow_moves
 from cbir_faiss.collection.sync.redo import Redo
 from cbir_faiss.collection.sync.removed import note_witnesses
@@ -39,7 +40,9 @@ class Sync:
         self._pipeline = Pipeline(executor, workers, progress, writer.commit_if_due)
         self._changes = Changes(writer.catalog)
         self._redo = Redo(writer, self._changes, replacements)
-        self._methods = [name for name in writer.methods if name not in replacements]
+        self._methods = [
+            name for name, one in writer.methods.items() if name not in replacements and not one.is_external
+        ]
         self._report = SyncReport()
 
     def run(self, chosen: Collection[int]) -> SyncReport:
@@ -158,6 +161,8 @@ class Sync:
             self._report.completed += 0 if batch.method_errors else sum(map(bool, same))
             self._store(same, batch)
 
+        if names and total < len(ids):
+            self._report.completed += complete_given(self._writer, self._pipeline, self._describers(names), ids)
         if names and total < len(ids) and self._report.offline:
             self._report.warn(f"Images that are offline lack {', '.join(names)} until a run finds them.")
 

@@ -1,0 +1,99 @@
+"""Batches beside loops, and the HTTP API beside the library, among 10,000 photos.
+
+Usage: many.py          batches
+       many.py http     throughput, and memory over 100,000 requests while refreshes run
+"""
+
+import http.client
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import urllib3
+from collection import collages
+from common import CACHE, CBIR, photos, seconds, side_by_side
+
+import cbir_faiss as cbir
+from cbir_faiss.threads import chunks
+
+INDEX = CACHE / "many.cbir"
+
+
+def batches(index: cbir.ImageIndex) -> None:
+    def compare(name: str, loop, batch) -> None:
+        taken = side_by_side({"loop": loop, "batch": batch}, 3)
+        print(
+            f"{name}: {taken['loop']:.2f} s in a loop, {taken['loop'] / taken['batch']:.2f}× as fast at once",
+            flush=True,
+        )
+
+    for kind, paths in {
+        "small": photos("wang1000")[::2],
+        "640×480": photos("ukbench200"),
+        "camera": photos("camera") * 8,
+    }.items():
+        compare(
+            f"describe_many, {kind}", lambda p=paths: [*map(cbir.describe, p)], lambda p=paths: cbir.describe_many(p)
+        )
+        compare(f"search_many, {kind}", lambda p=paths: [*map(index.search, p)], lambda p=paths: index.search_many(p))
+    vectors = index.vectors(index.default_method)
+    rows = vectors.descriptors(vectors.ids())
+    compare("neighbors", lambda: [vectors.search(row, 11) for row in rows], vectors.neighbors)
+
+
+def over_http(index: cbir.ImageIndex) -> None:
+    server = psutil.Popen([*CBIR, "serve", "--no-page", "--port", "0", "-i", INDEX], stderr=subprocess.PIPE, text=True)
+    address = next(found[1] for line in server.stderr if (found := re.search(r"http://(\S+?)/", line)))
+    local = threading.local()
+
+    def post(form: tuple[bytes, str]) -> None:
+        connection = vars(local).setdefault("connection", http.client.HTTPConnection(address))
+        connection.request("POST", "/api/v1/search", form[0], {"content-type": form[1]})
+        assert (answer := connection.getresponse()).read() and answer.status == 200
+
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            for kind, paths in {
+                "small": photos("wang1000"),
+                "640×480": photos("ukbench200") * 3,
+                "camera": photos("camera") * 10,
+            }.items():
+                images = [Path(path).read_bytes() for path in paths]
+                forms = [urllib3.encode_multipart_formdata({"image": ("q.jpg", image)}) for image in images]
+                taken = side_by_side(
+                    {
+                        "library": lambda i=images: [*pool.map(index.search, i)],
+                        "http": lambda f=forms: [*pool.map(post, f)],
+                    },
+                    2,
+                )
+                rate, share = len(paths) / taken["http"], taken["library"] / taken["http"]
+                print(f"{kind}: {rate:.0f} requests/s, {share:.0%} of the library's", flush=True)
+            by_id = [urllib3.encode_multipart_formdata({"id": str(photo.id)}) for photo in index.photos(limit=1000)]
+            tiny = [
+                urllib3.encode_multipart_formdata({"image": ("q.jpg", Path(p).read_bytes())})
+                for p in photos("corel10800")[:1000]
+            ]
+            (changing := CACHE / "many-changing").mkdir(exist_ok=True)
+            for part, source in zip(range(1, 11), chunks(photos("corel10800"), 200), strict=False):
+                for number, path in enumerate(source):
+                    shutil.copy(path, changing / f"{number}.jpg")
+                with subprocess.Popen([*CBIR, "index", changing, "-i", INDEX], stdout=subprocess.DEVNULL):
+                    taken = seconds(lambda: [*pool.map(post, by_id * 9 + tiny)])
+                memory = server.memory_info()
+                print(
+                    f"{10_000 * part:,} requests: {(memory.rss - memory.shared) / 2**20:.0f} MB, {taken:.0f} s",
+                    flush=True,
+                )
+    finally:
+        server.terminate()
+
+
+if __name__ == "__main__":
+    cbir.ImageIndex.update(INDEX, collages(10_000), initial="color-texture")
+    (over_http if sys.argv[1:] == ["http"] else batches)(cbir.ImageIndex(INDEX))
