@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -29,3 +29,8 @@ def in_order(
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def chunk_size(items: object, most: int, workers: int) -> int:
+    """Small enough that no worker waits long for the others at the end."""
+    return max(1, min(most, len(items) // (12 * workers))) if isinstance(items, Sized) and len(items) else most

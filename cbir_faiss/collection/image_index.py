@@ -49,6 +49,7 @@ from cbir_faiss.store.reader import Reader, Snapshot
 from cbir_faiss.store.records import Failure, Photo
 from cbir_faiss.store.salvage import salvage
 from cbir_faiss.store.writer import open_writer
+from cbir_faiss.threads import chunk_size
 
 
 class ImageIndex:
@@ -292,7 +293,8 @@ class ImageIndex:
     ) -> list[Hits]:
         """A search for each example or `Query`, or for each row of `descriptors`, on all cores."""
         asked = queries_of(queries, descriptors, method=method, k=k, **options)
-        return list(search_many(self._reader.snapshot, asked, worker_count(jobs)))
+        workers = worker_count(jobs)
+        return list(search_many(self._reader.snapshot, asked, chunk_size(queries, 32, workers), workers))
 
     def match(self, query: Example, **filters: Any) -> list[Match]:
         """The photos that a picture was made from, then other shots of the same thing. Empty means "not here"."""

@@ -27,6 +27,13 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_leave_openmp_threads_behind)
 
 
+def one_faiss_thread() -> None:
+    """For a thread that is one of several."""
+    import faiss
+
+    faiss.omp_set_num_threads(1)
+
+
 def map_blocks(work: Callable[[slice], Result], count: int, block: int) -> list[Result]:
     """`work` on consecutive slices of `range(count)`, in order."""
     blocks = [slice(start, min(start + block, count)) for start in range(0, count, block)]
@@ -37,7 +44,7 @@ def map_blocks(work: Callable[[slice], Result], count: int, block: int) -> list[
     threads = faiss.omp_get_max_threads()
     if threads == 1:
         return [work(part) for part in blocks]
-    pool = ThreadPoolExecutor(threads, initializer=faiss.omp_set_num_threads, initargs=(1,))
+    pool = ThreadPoolExecutor(threads, initializer=one_faiss_thread)
     try:
         return list(pool.map(work, blocks))
     finally:

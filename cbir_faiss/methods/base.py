@@ -15,7 +15,7 @@ from cbir_faiss.images.working import ImageSource, read_picture
 from cbir_faiss.methods.context import ImageContext
 from cbir_faiss.methods.wishes import Wishes
 from cbir_faiss.metrics import Metric
-from cbir_faiss.threads import chunks, in_order
+from cbir_faiss.threads import chunk_size, chunks, in_order
 
 
 class ColorMap(NamedTuple):
@@ -83,7 +83,8 @@ class Method(ABC):
         def rows(batch: Sequence[ImageSource]) -> np.ndarray:
             return self.describe_batch([ImageContext(read_picture(image).image) for image in batch])
 
-        found = in_order(rows, chunks(map(detached, each_of(images)), 8), worker_count(jobs))
+        workers = worker_count(jobs)
+        found = in_order(rows, chunks(map(detached, each_of(images)), chunk_size(images, 8, workers)), workers)
         return np.concatenate([np.empty((0, self.dim), np.float32), *found])
 
     def fit(self, images: object, labels: object = None) -> Self:

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Sized
 
-import faiss
-
 from cbir_faiss.collection.match.finder import Finder
 from cbir_faiss.collection.match.matches import Answer, Match
 from cbir_faiss.collection.match.queries import opened, path_of, with_folders_listed
 from cbir_faiss.collection.originals import Example
 from cbir_faiss.errors import MissingExtraError, UnknownMethodError, UnreadableImageError
 from cbir_faiss.images.given import detached
-from cbir_faiss.index.parallel import serial_blas
+from cbir_faiss.index.parallel import one_faiss_thread, serial_blas
 from cbir_faiss.methods.registry import KEYPOINT_METHOD
 from cbir_faiss.progress import Progress
 from cbir_faiss.store.filters import Filter
@@ -47,7 +45,7 @@ def match_many(
     total, answers = len(listed) if isinstance(listed, list) else None, []
     with serial_blas():
         progress("Matching", 0, total)
-        for one in in_order(answer, listed, workers, lambda: faiss.omp_set_num_threads(1)):
+        for one in in_order(answer, listed, workers, one_faiss_thread):
             answers.append(one)
             progress("Matching", len(answers), total)
     return answers

@@ -6,12 +6,11 @@ from contextlib import AbstractContextManager
 from cbir_faiss.collection.search.hits import Hits, hits_of
 from cbir_faiss.collection.search.query import Query
 from cbir_faiss.collection.search.terms import Prepared, prepared
+from cbir_faiss.index.parallel import one_faiss_thread
 from cbir_faiss.ranking.plan import rank
 from cbir_faiss.ranking.terms import look_up_together
 from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.threads import chunks, in_order
-
-_TOGETHER = 16
 
 
 def search(snapshot: Snapshot, query: Query) -> Hits:
@@ -19,7 +18,7 @@ def search(snapshot: Snapshot, query: Query) -> Hits:
 
 
 def search_many(
-    snapshots: Callable[[], AbstractContextManager[Snapshot]], queries: Iterable[Query], workers: int
+    snapshots: Callable[[], AbstractContextManager[Snapshot]], queries: Iterable[Query], together: int, workers: int
 ) -> Iterator[Hits]:
     def search_for(chunk: Sequence[Query]) -> list[Hits]:
         with snapshots() as snapshot:
@@ -30,7 +29,7 @@ def search_many(
             )
             return [_hits(snapshot, one) for one in ready]
 
-    for found in in_order(search_for, chunks(queries, _TOGETHER), workers):
+    for found in in_order(search_for, chunks(queries, together), workers, one_faiss_thread):
         yield from found
 
 
