@@ -40,6 +40,12 @@ class UnsupportedImageError(UnreadableImageError):
     remedy = "Give a copy in a common format such as JPEG or TIFF"
 
 
+class TooLargeImageError(UnreadableImageError):
+    """A picture with more pixels than we take."""
+
+    remedy = "Give a smaller copy"
+
+
 class UnreachableImageError(UnreadableImageError):
     """The file itself cannot be had."""
 

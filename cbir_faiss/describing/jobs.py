@@ -1,6 +1,7 @@
 """What a worker does with a batch of files. It sees no index, so it can be a thread or another machine."""
 
 import dataclasses
+import errno
 import functools
 import io
 from collections.abc import Callable, Mapping, Sequence
@@ -19,15 +20,16 @@ from cbir_faiss.errors import (
 )
 from cbir_faiss.images import working
 from cbir_faiss.images.details import Details
-from cbir_faiss.images.formats import PICTURE_SUFFIXES, RAW_SUFFIXES, UNSUPPORTED_SUFFIXES
+from cbir_faiss.images.formats import PICTURE_SUFFIXES, READER_EXTRAS, UNSUPPORTED_SUFFIXES
 from cbir_faiss.images.geometry import Size
-from cbir_faiss.images.working import Picture, decode, read_details, read_picture
+from cbir_faiss.images.working import Picture, decode, read_header, read_picture
 from cbir_faiss.methods import ImageContext, Method
 from cbir_faiss.sources.files import content_hash, open_original, pixel_hash
 from cbir_faiss.sources.locations import is_url, shown, suffix
 
 POSTPONED = "postponed"
-UNHASHED = b""
+UNHASHED, OUTDATED = b"", b"outdated"
+"""In place of a hash where only a header was read: the second if the file must be described again."""
 _PATIENCE = 3
 
 
@@ -101,7 +103,8 @@ def _hash(location: bytes) -> Read | Unread:
 def _header(location: bytes) -> Read | Unread:
     try:
         with open_original(location) as file:
-            return Read(UNHASHED, details=read_details(file, shown(location)))
+            details, is_read_anew = read_header(file, shown(location))
+            return Read(OUTDATED if is_read_anew else UNHASHED, details=details)
     except CbirError as error:
         return Unread("failed", getattr(error, "reason", str(error)))
     except OSError as error:
@@ -138,19 +141,23 @@ def _decoded(location: bytes | Given, thumbnail: bool) -> tuple[Picture, bytes]:
         return picture, pixel_hash(location.picture)
     with open_original(location) if isinstance(location, bytes) else io.BytesIO(cast(bytes, location.picture)) as file:
         name = shown(location) if isinstance(location, bytes) else "the given bytes"
-        return decode(file, name, smooth=thumbnail), content_hash(file)
+        try:
+            return decode(file, name, smooth=thumbnail), content_hash(file)
+        except UnreadableImageError as error:
+            # A damaged offset gives EINVAL, and on Windows so does a share that has dropped. Only that fails here too.
+            if getattr(error.__cause__, "errno", None) == errno.EINVAL:
+                content_hash(file)
+            raise
 
 
 def _read(location: bytes | Given, contexts: list[ImageContext], thumbnail: bool) -> Read | Unread:
     ending = suffix(location) if isinstance(location, bytes) else ".jpg"  # what is given is meant as a picture
-    if ending in RAW_SUFFIXES:  # most are TIFFs whose first frame is a tiny preview
-        return Unread("unsupported", "camera RAW files are not read")
     try:
         picture, digest = _decoded(location, thumbnail)
     except InvalidInputError as error:
         return Unread("failed", str(error))
     except MissingExtraError as error:
-        return Unread("needs-extra" if error.extra == "heic" else POSTPONED, str(error))
+        return Unread("needs-extra" if error.extra in READER_EXTRAS else POSTPONED, str(error))
     except UnsupportedImageError as error:
         return Unread("unsupported", error.reason)
     except UnreadableImageError as error:

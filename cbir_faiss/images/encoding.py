@@ -19,6 +19,7 @@ class Encoding(NamedTuple):
     has_palette: bool
     is_deep: bool
     """More than 8 bits a sample."""
+    is_raw: bool
     may_be_transparent: bool
     has_more_frames: bool
     has_maker_note: bool
@@ -28,15 +29,15 @@ class Encoding(NamedTuple):
 
 def encoding_of(image: ImageFile.ImageFile) -> Encoding:
     """For an image that is not yet loaded. It leaves it at another frame."""
-    tables, tags = getattr(image, "quantization", None), getattr(image, "tag_v2", {})
-    bits = max(*tags.get(TiffImagePlugin.BITSPERSAMPLE, (8,)), image.info.get("bit_depth", 8))
+    tables = getattr(image, "quantization", None)
     return Encoding(
         steps=np.reshape(tables[min(tables)], (8, 8)).astype(np.float32) if tables else None,
         is_lossless=image.format in _LOSSLESS
         and image.mode != "P"
         and "jpeg" not in str(image.info.get("compression")),
         has_palette=image.mode == "P",
-        is_deep=bits > 8 or (image.format == "PNG" and ";16" in str(image.tile)),
+        is_deep=is_deep(image),
+        is_raw=image.format == "RAW",
         may_be_transparent=image.has_transparency_data,
         has_maker_note=ExifTags.Base.MakerNote in exif_tags(image, image.info.get("exif")),
         is_web_format=image.format in ("WEBP", "GIF", "AVIF"),
@@ -44,7 +45,14 @@ def encoding_of(image: ImageFile.ImageFile) -> Encoding:
     )
 
 
+def is_deep(image: ImageFile.ImageFile) -> bool:
+    bits = max(*getattr(image, "tag_v2", {}).get(TiffImagePlugin.BITSPERSAMPLE, (8,)), image.info.get("bit_depth", 8))
+    return bits > 8 or (image.format == "PNG" and ";16" in str(image.tile))
+
+
 def _has_more_frames(image: ImageFile.ImageFile) -> bool:
+    if image.format == "JXL":  # its reader does not say, but a repacked JPEG has only one
+        return not getattr(image, "jpeg", False)
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
         return bool(getattr(image, "is_animated", False))
     for frame in range(1, image.n_frames):

@@ -33,7 +33,9 @@ def working_size(width: int, height: int, longest: int = MAX_SIDE) -> Size:
 
 def orientation_of(image: Image.Image) -> int:
     """The EXIF orientation that is still to be applied. Broken EXIF means none."""
-    if image.format == "JPEG" and "exif" not in image.info:
+    if image.format == "JPEG" and "exif" not in image.info and "xmp" not in image.info:
+        return 1
+    if image.info.get("is_upright"):
         return 1
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)

@@ -27,8 +27,9 @@ def has_plain_end(file: IO[bytes]) -> bool:
 def with_end_marker(data: bytes) -> bytes:
     """The whole picture in `data`, ending in its end marker. Raises OSError if part of it is missing."""
     end, scans_complete = _walk_markers(data)
-    if end:
+    if end > 0:
         return data[:end]
+    data = data[: -end or None]
     # An interrupted download leaves zeros where the rest should be, and zeros decode as picture data.
     if data.endswith(bytes(32)):
         data = data.rstrip(b"\0")
@@ -39,17 +40,23 @@ def with_end_marker(data: bytes) -> bytes:
 
 
 def _walk_markers(data: bytes) -> tuple[int, bool]:
-    """Where the end marker ends (0 if absent), and whether a last scan began for every coefficient."""
+    """Where the end marker ends, and whether a last scan began for every coefficient.
+
+    Without an end marker the place is 0, or minus that of another marker which follows the last scan.
+    """
     unfinished: set[tuple[int, int]] = set()
-    position = 2
+    position, has_frame = 2, False
     while found := _MARKER.search(data, position):
         if found[0] == _END:
             return found.end(), True
+        if has_frame and not unfinished:  # no picture data is due, so this is part of something appended
+            return -found.start(), True
         position = found.end() + max(2, int.from_bytes(data[found.end() : found.end() + 2]))
         if position > len(data):
             return 0, False
         body = data[found.end() + 2 : position]
         if found[0][1] in _FRAME_MARKERS:
+            has_frame = True
             unfinished = {(component, index) for component in body[6::3] for index in range(64)}
         elif found[0][1] == _START_OF_SCAN and body[-1] & 0x0F == 0:
             first, last = body[-3], body[-2]

@@ -11,7 +11,7 @@ from typing import Any
 
 from PIL import Image
 
-from cbir_faiss.errors import UnreadableImageError
+from cbir_faiss.errors import TooLargeImageError
 
 MAX_PIXELS = 1_200_000_000
 """Above an A3 sheet scanned at 2400 dpi."""
@@ -24,7 +24,7 @@ def check(size: tuple[int, int], *arguments: Any, **options: Any) -> None:
     if (name := _reading.get()) is None:
         _pillows_check(size, *arguments, **options)
     elif size[0] * size[1] > MAX_PIXELS:
-        raise UnreadableImageError(
+        raise TooLargeImageError(
             name, f"{size[0]}×{size[1]} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels"
         )
 

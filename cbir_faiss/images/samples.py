@@ -25,6 +25,8 @@ def opaque_8_bit(image: Image.Image, ground: str = "white") -> Image.Image:
     """The picture over a ground, in mode L, RGB, CMYK or LAB."""
     if image.mode == "F" or image.mode.startswith("I"):
         return _shallow(image)
+    if image.format == "BMP" and image.mode == "RGBA" and not image.getchannel("A").getbbox():
+        return image.convert("RGB")  # most programs leave the fourth byte empty
     if image.has_transparency_data:
         grey = image.mode in ("1", "L", "LA", "La")
         with_alpha = "LA" if grey else "RGBA"
@@ -84,3 +86,17 @@ def _transform(profile: bytes, mode: str) -> Image.ImagePointHandler | None:
         )
     except (OSError, ImageCms.PyCMSError):
         return None
+
+
+def to_own_range(samples: np.ndarray) -> np.ndarray:
+    """Any samples as bytes. Sensors and programs often fill only the low 8 to 12 bits, or count floats up to 255."""
+    if samples.dtype == np.uint8:
+        return samples
+    values = np.nan_to_num(samples, posinf=0).clip(0)
+    highest = float(values.max())
+    if samples.dtype.kind == "f":
+        white = 1.0 if np.median(values) <= 2 and highest < 64 else max(255, 2 ** int(highest).bit_length() - 1)
+    else:
+        bits = max(8, -(-int(highest).bit_length() // 2) * 2)
+        white = 2 ** (bits if bits <= 12 or samples.itemsize > 2 else 16) - 1
+    return np.rint(np.minimum(values * np.float32(255 / white), 255)).astype(np.uint8)

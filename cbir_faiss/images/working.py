@@ -6,44 +6,39 @@ import io
 import os
 import stat
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageFile
 
-from cbir_faiss.errors import CbirError, InvalidInputError, UnreachableImageError, UnreadableImageError, cause_of
-from cbir_faiss.images import jpeg, pixel_limit
+from cbir_faiss.errors import (
+    CbirError,
+    InvalidInputError,
+    TooLargeImageError,
+    UnreachableImageError,
+    UnreadableImageError,
+    UnsupportedImageError,
+    cause_of,
+)
+from cbir_faiss.images import hdr, jpeg, pixel_limit, raw, second_decoder
 from cbir_faiss.images.budget import DECODING
 from cbir_faiss.images.details import Details, details_of
-from cbir_faiss.images.encoding import Encoding, encoding_of
-from cbir_faiss.images.formats import decoding_bytes, open_header
+from cbir_faiss.images.encoding import Encoding, encoding_of, is_deep
+from cbir_faiss.images.formats import decoding_bytes, format_of, open_header
 from cbir_faiss.images.geometry import (
     MAX_SIDE,
-    TURNS,
     Crop,
-    Size,
     checked_crop,
     orientation_of,
     stored_box,
-    upright_size,
     working_size,
 )
-from cbir_faiss.images.samples import opaque_8_bit, scale_color_key, to_srgb
+from cbir_faiss.images.rendering import Picture, is_dark, render
 
 VERSION = 1
-"""Indexes record this. Raise it with any change that gives a file other pixels."""
+"""Indexes record this. Raise it with a change that gives most files other pixels; for a few, see `read_header`."""
 
 ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
-
-
-class Picture(NamedTuple):
-    image: Image.Image
-    """The working image, in mode RGB."""
-    size: Size
-    """Width and height of the upright original."""
-    smooth: Image.Image | None = None
-    """If asked for: the same, shrunk without the jitter that area averaging gives to fine print."""
-    details: Details = Details()
 
 
 def load_image(source: ImageSource, *, crop: Crop | None = None) -> np.ndarray:
@@ -69,7 +64,7 @@ def read_picture(
         source = _from_array(source)
     if isinstance(source, Image.Image):
         try:
-            return _render(source, source.size, crop, longest, smooth)._replace(details=details_of(source))
+            return render(source, source.size, crop, longest, smooth)._replace(details=details_of(source))
         except OSError as error:
             raise UnreadableImageError("the given image", _reason(error)) from error
     if not hasattr(source, "read") or isinstance(source, io.TextIOBase):
@@ -122,26 +117,57 @@ def decode(
     ground: str = "white",
 ) -> Picture:
     """Decode an open file. An OSError with an error number is the storage's fault, and passes through."""
+    options = crop, longest, smooth, ground
+    picture: Picture | None
+    try:
+        picture, is_cut = _by_pillow(file, name, *options)
+        if not (is_cut and is_dark(picture.image)):
+            return picture
+    except UnreadableImageError as error:
+        # Of a damaged RAW file, the second decoder would show the small preview.
+        is_other = isinstance(error, TooLargeImageError | UnsupportedImageError) or raw.tiff_holds_raw(file, False)
+        if is_other or not second_decoder.reads(format_of(file)):
+            raise
+        picture, fault = None, error
+    with _named_faults(name):
+        if image := second_decoder.decoded(file, name, str(format_of(file))):
+            return render(image, image.size, *options)._replace(details=picture.details if picture else Details())
+    if picture:
+        return picture
+    raise fault
+
+
+def _by_pillow(
+    file: IO[bytes], name: str, crop: Crop | None, longest: int, smooth: bool, ground: str
+) -> tuple[Picture, bool]:
+    """Also whether Pillow has dropped the low bytes of its colours."""
     with _named_faults(name):
         image = open_header(file, name)
         stored, details = image.size, details_of(image, file)
+        is_cut = second_decoder.reads(image.format) and image.mode == "RGB" and is_deep(image)
         if image.format == "JPEG" and not jpeg.has_plain_end(file):
             with DECODING.reserve(decoding_bytes(image)):
                 file.seek(0)
                 image = open_header(io.BytesIO(jpeg.with_end_marker(file.read())), name)
-        if image.format in ("JPEG", "JPEG2000"):
+        if image.format in ("JPEG", "JPEG2000", "RAW"):
             _draft(image, crop, longest)
         with DECODING.reserve(decoding_bytes(image)):
-            picture = _render(image, stored, crop, longest, smooth, ground)
+            picture = render(image, stored, crop, longest, smooth, ground)
             if picture.image is not image:
                 del image  # the full-size pixels must be gone before the budget is handed on
-            return picture._replace(details=details)
+            return picture._replace(details=details), is_cut
 
 
-def read_details(file: IO[bytes], name: str) -> Details:
-    """What `decode` would give as `details`, from the header alone."""
+def read_header(file: IO[bytes], name: str) -> tuple[Details, bool]:
+    """What `decode` would give as `details`, and whether release 0.1.0 may have seen another picture in the file."""
     with _named_faults(name):
-        return details_of(open_header(file, name), file)
+        image = open_header(file, name)
+        details = details_of(image, file)
+        is_turned_by_xmp = image.format == "JPEG" and "exif" not in image.info and orientation_of(image) != 1
+        is_special = image.format == "RAW" or "aperture" in image.info or hdr.coding_of(image) or is_turned_by_xmp
+        encoding = encoding_of(image)
+        is_deep_scan = encoding.is_deep and encoding.is_lossless
+        return details, bool(is_special or is_deep_scan or encoding.may_be_transparent or encoding.has_more_frames)
 
 
 def read_encoding(file: IO[bytes], name: str) -> Encoding:
@@ -177,37 +203,6 @@ def _draft(image: ImageFile.ImageFile, crop: Crop | None, longest: int) -> None:
     scale = min((right - left) // width, (bottom - top) // height)
     if scale > 1:
         image.draft(None, (image.width // scale, image.height // scale))
-
-
-def _render(
-    image: Image.Image, stored: Size, crop: Crop | None, longest: int, smooth: bool = False, ground: str = "white"
-) -> Picture:
-    """Flatten transparency, shrink, convert the profile, orient. `stored` is the size before any draft."""
-    scale_color_key(image)
-    image.load()  # a TIFF turns upright here, and drops its orientation tag
-    if not image.width or not image.height:
-        raise InvalidInputError("The picture has no pixels. Give one of at least 1×1.")
-    orientation = orientation_of(image)
-    flat = opaque_8_bit(image, ground)
-    left, top, right, bottom = stored_box(crop, stored, orientation) if crop else (0, 0, *stored)
-    size = working_size(right - left, bottom - top, longest)
-
-    def finished(small: Image.Image) -> Image.Image:
-        shown = to_srgb(small, image.info.get("icc_profile"))
-        return shown.transpose(TURNS[orientation]) if orientation in TURNS else shown
-
-    upright = upright_size(stored, orientation)
-    if not crop and size == flat.size:
-        shown = finished(flat)
-        return Picture(shown, upright, shown if smooth else None)
-    across, down = flat.width / stored[0], flat.height / stored[1]
-    edges = (left * across, top * down, min(right * across, flat.width), min(bottom * down, flat.height))
-    box = edges if crop else None
-    return Picture(
-        finished(flat.resize(size, Image.Resampling.BOX, box)),
-        upright,
-        finished(flat.resize(size, Image.Resampling.BILINEAR, box, reducing_gap=1.5)) if smooth else None,
-    )
 
 
 def _from_array(array: np.ndarray) -> Image.Image:

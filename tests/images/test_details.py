@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.pictures import encoded, picture, shot
 
-from cbir_faiss.images.working import decode, read_details
+from cbir_faiss.images.working import decode, read_header
 
 NOON = datetime(2019, 6, 1, 12, 0, 5)
 
 
 def details(data):
-    from_header = read_details(io.BytesIO(data), "x")
+    from_header = read_header(io.BytesIO(data), "x")[0]
     assert from_header == decode(io.BytesIO(data), "x").details
     return from_header
 

@@ -274,7 +274,6 @@ def test_the_budget_is_shared_and_an_oversized_job_runs_alone():
 class TestRealFiles:
     def test_every_sample_is_read(self, data):
         paths = [path for folder in ("formats", "camera") for path in (data / folder).rglob("*") if path.is_file()]
-        paths = [path for path in paths if path.parent.name not in ("raw", "jxl")]  # formats that we skip
         assert len(paths) > 200
         assert all(0 < max(cbir.load_image(path).shape) <= 384 for path in paths)
 

@@ -13,6 +13,7 @@ from cbir_faiss.collection.copies import merit
 from cbir_faiss.collection.copies.versions import Original, Version
 from cbir_faiss.images import MAX_SIDE
 from cbir_faiss.images.details import are_separate_shots
+from cbir_faiss.images.formats import RAW_SUFFIXES
 from cbir_faiss.images.geometry import working_size
 from cbir_faiss.matching import verifier
 from cbir_faiss.matching.difference import difference, signature
@@ -24,7 +25,7 @@ _PHOTO_SIDE, _PAGE_SIDE = 1000, 2600
 """How closely the originals are compared. On a plain ground, the smallest marks are the content."""
 _MOST_OWN_GRAIN = 5
 _SLACK = 1.4
-_MAY_HAVE_FRAMES = {".tif", ".tiff", ".gif", ".webp", ".apng", ".avif", ".avifs"}
+_MAY_HOLD_MORE = RAW_SUFFIXES | {".tif", ".tiff", ".gif", ".webp", ".apng", ".avif", ".avifs", ".jxl"}
 
 
 class Is(enum.Enum):
@@ -82,7 +83,8 @@ class Champion:
     def _by_originals(
         self, other: Version, ours: Original, theirs: Original, warp: np.ndarray, more: bool, their_more: bool
     ) -> Relation:
-        if ours.encoding.has_more_frames or theirs.encoding.has_more_frames:
+        # A RAW file and its camera's JPEG are a pair, and neither stands in for the other.
+        if any(one.encoding.has_more_frames or one.encoding.is_raw for one in (ours, theirs)):
             return Relation(Is.SIMILAR, warp)
         side = _PAGE_SIDE if self._is_plain else _PHOTO_SIDE
         first, second = self._shrunk(side), _shrunk(theirs.image, side)
@@ -112,7 +114,7 @@ class Champion:
         """For a file that cannot be had. People delete all but the best, so that must be one that is here."""
         photos = self._version.photo, other.photo
         has_fine_print = self._is_plain and max(max(photo.width, photo.height) for photo in photos) > MAX_SIDE
-        if has_fine_print or any(suffix(os.fsencode(photo.path)) in _MAY_HAVE_FRAMES for photo in photos):
+        if has_fine_print or any(suffix(os.fsencode(photo.path)) in _MAY_HOLD_MORE for photo in photos):
             return Relation(Is.UNSURE, warp)
         if self._version.files and other.files:  # it is here, but could not be read
             return Relation(Is.UNSURE, warp)

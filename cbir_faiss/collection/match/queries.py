@@ -8,7 +8,7 @@ from typing import IO, NamedTuple, cast
 
 from cbir_faiss.collection.originals import Example, picture_of
 from cbir_faiss.errors import InvalidInputError, UnreachableImageError, cause_of
-from cbir_faiss.images.formats import PICTURE_SUFFIXES, RAW_SUFFIXES, UNSUPPORTED_SUFFIXES, is_picture
+from cbir_faiss.images.formats import PICTURE_SUFFIXES, UNSUPPORTED_SUFFIXES, is_picture
 from cbir_faiss.images.given import is_stream
 from cbir_faiss.images.working import decode, open_regular_file, seekable
 from cbir_faiss.matching.query import LONGEST, Sought
@@ -75,7 +75,7 @@ def with_folders_listed(queries: Iterable[Example]) -> Iterator[Example]:
 
 def _may_be_picture(location: bytes) -> bool:
     """One that cannot be read still gets its row, or it would pass for one that was checked."""
-    if suffix(location) in PICTURE_SUFFIXES | RAW_SUFFIXES | UNSUPPORTED_SUFFIXES:
+    if suffix(location) in PICTURE_SUFFIXES | UNSUPPORTED_SUFFIXES:
         return True
     with contextlib.suppress(OSError), open_regular_file(location) as file:
         return is_picture(file.read(64))
