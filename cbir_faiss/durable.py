@@ -1,10 +1,10 @@
 """Files that a kill or a power cut never leaves half-written, for both kinds of stored index."""
 
 import contextlib
-import functools
 import os
 import re
 import secrets
+import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO
@@ -17,6 +17,11 @@ UNFINISHED = ".cbir-new"
 def flush(file: IO[bytes]) -> None:
     file.flush()
     os.fsync(file.fileno())
+    if sys.platform == "darwin":  # there, `fsync` stops at the drive's own cache
+        import fcntl
+
+        with contextlib.suppress(OSError):  # not every file system has it
+            fcntl.fcntl(file.fileno(), fcntl.F_FULLFSYNC)
 
 
 def file_mode(directory: Path) -> int:
@@ -25,7 +30,7 @@ def file_mode(directory: Path) -> int:
 
 
 def open_new(path: Path, mode: str) -> IO[bytes]:
-    return open(path, mode, opener=functools.partial(os.open, mode=file_mode(path.parent)))
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags | os.O_CREAT, file_mode(path.parent)))
 
 
 @contextlib.contextmanager

@@ -124,5 +124,8 @@ def _explain(report: "SyncReport") -> None:
     skipped = [failure.reason for failure in report.failures if failure.is_skipped]
     for reason in sorted(set(skipped)):
         say(f"Skipped {counted(skipped.count(reason), 'file')}: {reason}")
+    if report.passed_over:
+        folders = counted(len(report.passed_over), "folder")
+        say(f"Passed over {folders} of bins or previews, such as {report.passed_over[0]}. Name one to index it.")
     for failure in report.postponed[:_NAMED]:
         say(f"Postponed {failure.path} until the next run: {failure.reason}")

@@ -24,6 +24,8 @@ def route_messages() -> None:
     logger.handlers, logger.propagate = [_Say()], False
     logger.setLevel(logging.INFO)
     warnings.filterwarnings("ignore", module="PIL")  # about metadata that we do without
+    for decoder in ("imagecodecs", "tifffile"):
+        logging.getLogger(decoder).setLevel(logging.CRITICAL)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
 

@@ -104,14 +104,18 @@ class RowWriter:
 
     def _opened(self, files: RowFiles) -> tuple[IO[bytes], IO[bytes]]:
         if files.generation not in self._open:
-            # Mapping refuses a file that is cut short, which `truncate` would pad with zeros.
+            # Mapping refuses a file that is cut short, which writing past its end would pad with zeros.
             sizes = [array.nbytes for array in files.mapped(self._directory)]
             descriptors, ids = (
-                durable.open_new(files.file(self._directory, ending), "ab") for ending in ("f32", "ids")
+                durable.open_new(files.file(self._directory, ending), "r+b") for ending in ("f32", "ids")
             )
             self._open[files.generation] = descriptors, ids
             for file, size in zip((descriptors, ids), sizes, strict=True):
-                file.truncate(size)  # drop what a killed run left
+                file.seek(
+                    size
+                )  # over what a killed run left, which Windows cannot cut off while a reader maps the file
+                with contextlib.suppress(OSError):
+                    file.truncate()
             durable.sync_directory(self._directory)
         return self._open[files.generation]
 

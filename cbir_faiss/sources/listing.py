@@ -8,19 +8,21 @@ from collections import deque
 from collections.abc import Iterator
 
 from cbir_faiss.errors import cause_of
+from cbir_faiss.sources.housekeeping import is_passed_over
 from cbir_faiss.sources.locations import real_location
-from cbir_faiss.sources.territory import Territory, is_passed_over
+from cbir_faiss.sources.territory import Territory
 
 Entry = tuple[bytes, int, str]
 """A path relative to the root, a size, and a stamp that changes whenever the content may have."""
 
-INDEX_MARK = "cbir.lock"
-"""A folder that holds this file is an index."""
+INDEX_MARK = "cbir.index" if os.name == "nt" else "cbir.lock"
+"""A folder that holds this file is an index. On Windows, a lock file is there only while it is locked."""
 
 
 def stamp_of(status: os.stat_result) -> str:
     # The change time catches what keeps size and mtime: two files that swap names, or an editor that restores it.
-    return f"{status.st_mtime_ns} {status.st_ctime_ns}"
+    # Windows gives the time of creation instead, which a swap may carry along, so there the file's number stands in.
+    return f"{status.st_mtime_ns} {status.st_ino if os.name == 'nt' else status.st_ctime_ns}"
 
 
 class Listing:
@@ -36,6 +38,8 @@ class Listing:
         """Reasons by relative path. The empty path is the root."""
         self.dangling: list[bytes] = []
         """Broken links, which may lead to an unplugged drive."""
+        self.housekeeping: list[bytes] = []
+        """The recycle bins, snapshots and caches that were passed over."""
         self.mounts: list[bytes] = []
         """Sub-folders on which another file system is mounted, outermost first."""
 
@@ -98,7 +102,7 @@ class FolderListing(Listing):
                 if entry.path in left_out or name.startswith(b"._"):
                     continue
                 try:
-                    status = entry.stat()
+                    status = os.stat(entry.path)  # on Windows, the entry's own lacks the file's number
                 except OSError as error:
                     if not os.access(self.root + folder, os.X_OK):
                         raise
@@ -107,5 +111,7 @@ class FolderListing(Listing):
                     elif not isinstance(error, FileNotFoundError):
                         self.unreadable[path] = cause_of(error)
                     continue
-                if stat.S_ISREG(status.st_mode) or (stat.S_ISDIR(status.st_mode) and not is_passed_over(name)):
+                if stat.S_ISDIR(status.st_mode) and is_passed_over(self.root + folder, [name]):
+                    self.housekeeping += [path] * (not name.startswith(b"."))
+                elif stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode):
                     yield path, status, entry.is_symlink()

@@ -1,8 +1,9 @@
-"""Roots in object storage, through fsspec. Credentials come from the environment and never pass through here."""
+"""Roots in S3 storage, through s3fs. Credentials come from the environment and never pass through here."""
 
 import errno
 import io
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -10,36 +11,39 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeVar
 from urllib.parse import urlsplit
 
-from cbir_faiss.errors import InvalidInputError, MissingExtraError, cause_of
+from cbir_faiss.errors import CbirError, InvalidInputError, MissingExtraError, cause_of
 from cbir_faiss.images.formats import is_picture
+from cbir_faiss.sources.housekeeping import is_passed_over
 from cbir_faiss.sources.listing import Entry, Listing
-from cbir_faiss.sources.territory import is_passed_over
 
 Result = TypeVar("Result")
 
 _PAUSES = (0.2, 1.0)
 _FIRST_BYTES = 2**16
 _IN_MEMORY = 32 * 2**20
-_S3 = ("s3", "s3a")
-# botocore's defaults would spend minutes on each object of a storage that is down.
-_S3_OPTIONS = {"config_kwargs": {"retries": {"mode": "standard", "total_max_attempts": 2}}}
+_LASTING = {"InvalidObjectState": "it is archived, and must be restored first"} | dict.fromkeys(
+    ("AccessDenied", "403"), "the storage denies access to it"
+)
+_SCHEMES = ("s3", "s3a")
+# We retry ourselves. The clients' own retries would multiply ours, to minutes for each object in an outage.
+_OPTIONS = {"config_kwargs": {"retries": {"mode": "standard", "total_max_attempts": 1}}, "use_listings_cache": False}
 
 
 def _open_filesystem(location: bytes) -> tuple[Any, str]:
-    url = os.fsdecode(location)
-    scheme = url.partition(":")[0]
-    try:
-        import fsspec
-
-        return fsspec.core.url_to_fs(url, use_listings_cache=False, **_S3_OPTIONS if scheme in _S3 else {})
-    except ImportError as error:
-        if scheme in _S3 or error.name == "fsspec":
-            raise MissingExtraError("Reading object storage", "cluster") from error
-        raise InvalidInputError(f"Cannot read {scheme}:// URLs. {error}") from error
-    except ValueError as error:
+    """Not through fsspec's parser, which takes `::` in a key for a chain of file systems."""
+    scheme, _, path = os.fsdecode(location).partition("://")
+    if scheme not in _SCHEMES:
         raise InvalidInputError(
-            f"Cannot read {scheme}:// URLs. Give a folder, or a URL such as s3://bucket/prefix."
-        ) from error
+            f"{scheme}:// URLs are not read. Give an s3:// URL, with AWS_ENDPOINT_URL for other providers, "
+            "or mount it as a folder."
+        )
+    try:
+        import s3fs
+    except ImportError as error:
+        raise MissingExtraError("Reading object storage", "cluster") from error
+    filesystem = s3fs.S3FileSystem(**_OPTIONS)
+    filesystem.retries = 1
+    return filesystem, path
 
 
 def _patiently(request: Callable[[], Result]) -> Result:
@@ -47,6 +51,11 @@ def _patiently(request: Callable[[], Result]) -> Result:
     for pause in (*_PAUSES, None):
         try:
             return request()
+        except PermissionError as error:
+            code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+            if code in _LASTING:
+                raise PermissionError(errno.EACCES, _LASTING[code]) from None
+            raise OSError(errno.EIO, "the storage did not accept the credentials") from None
         except Exception as error:  # each storage client has its own types
             if pause is None or isinstance(error, FileNotFoundError):
                 raise OSError(errno.EIO, f"the storage answered with {type(error).__name__}") from None
@@ -56,7 +65,7 @@ def _patiently(request: Callable[[], Result]) -> Result:
 
 def require_prefix(location: bytes) -> None:
     parts = urlsplit(os.fsdecode(location))
-    if parts.password or parts.query:
+    if parts.password or parts.query or re.search(r"://[^/]*:[^/]*@", os.fsdecode(location)):
         raise InvalidInputError(
             f"That {parts.scheme}:// URL holds credentials, which an index would keep. Put them in the environment."
         )
@@ -96,18 +105,17 @@ class ObjectListing(Listing):
         try:
             filesystem, top = _open_filesystem(self.root)
             prefix = top.rstrip("/") + "/"
-            is_s3 = os.fsdecode(self.root).partition(":")[0] in _S3
-            for name, size, stamp in (_s3_objects if is_s3 else _other_objects)(filesystem, prefix):
+            for name, size, stamp in _objects(filesystem, prefix):
                 *folders, last = parts = os.fsencode(name).split(b"/")
                 within = (self.root + b"/".join(parts[: depth + 1]) for depth in range(len(parts)))
                 left_out = not self.territory.left_out.isdisjoint(within)
-                if last and not (left_out or last.startswith(b"._") or any(map(is_passed_over, folders))):
+                if last and not (left_out or last.startswith(b"._") or is_passed_over(self.root, folders)):
                     yield os.fsencode(name), size, stamp
-        except (OSError, MissingExtraError) as error:  # a listing that broke off says nothing about what is gone
+        except (OSError, CbirError) as error:  # a listing that broke off says nothing about what is gone
             self.unreadable[b""] = cause_of(error)
 
 
-def _s3_objects(filesystem: Any, prefix: str) -> Iterator[tuple[str, int, str]]:
+def _objects(filesystem: Any, prefix: str) -> Iterator[tuple[str, int, str]]:
     """A page at a time: fsspec's own listings hold a whole prefix in memory."""
     bucket, _, key_prefix = prefix.partition("/")
     request = {"Bucket": bucket, "Prefix": key_prefix, **filesystem.req_kw}
@@ -118,11 +126,3 @@ def _s3_objects(filesystem: Any, prefix: str) -> Iterator[tuple[str, int, str]]:
         if not page["IsTruncated"]:
             return
         request["ContinuationToken"] = page["NextContinuationToken"]
-
-
-def _other_objects(filesystem: Any, prefix: str) -> Iterator[tuple[str, int, str]]:
-    walk = _patiently(lambda: list(filesystem.walk(prefix, detail=True, on_error="raise")))
-    for _, _, files in walk:
-        for entry in files.values():
-            stamps = (entry.get(key) for key in ("ETag", "etag", "mtime", "updated", "last_modified", "created"))
-            yield entry["name"][len(prefix) :], entry["size"], str(next(filter(None, stamps), ""))

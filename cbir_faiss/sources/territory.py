@@ -4,14 +4,9 @@ import functools
 import os
 from collections.abc import Iterable
 
+from cbir_faiss.sources.housekeeping import is_passed_over
 from cbir_faiss.sources.identity import Identity, identity, identity_of
 from cbir_faiss.sources.locations import enclosing_folders, is_url, real_location
-
-_HOUSEKEEPING = {b"@eaDir", b"#recycle", b"#snapshot", b"$RECYCLE.BIN", b"System Volume Information", b"lost+found"}
-
-
-def is_passed_over(folder_name: bytes) -> bool:
-    return folder_name.startswith(b".") or folder_name in _HOUSEKEEPING
 
 
 class Territory:
@@ -43,7 +38,7 @@ class Territory:
         for folder in enclosing_folders(target):
             found = self._identity(folder[:-1] or folder)
             if found and (owner := self._owners.get(found)) is not None:
-                if not any(map(is_passed_over, target[len(folder) :].split(b"/")[: None if is_folder else -1])):
+                if not is_passed_over(folder, target[len(folder) :].split(b"/")[: None if is_folder else -1]):
                     return owner
                 break
         if found := self._identity(target):

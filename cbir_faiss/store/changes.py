@@ -122,6 +122,9 @@ class Changes:
     def pending(self) -> Files:
         return self._files("pending")
 
+    def note_pending(self, file: File) -> None:
+        self.tables.insert("pending", file.columns | {"id": file.id, "hash": file.hash})
+
     def forget_pending(self) -> None:
         self.tables.execute("DELETE FROM pending")
 

@@ -2,9 +2,10 @@
 
 import contextlib
 import os
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from cbir_faiss import durable
@@ -150,6 +151,7 @@ def writing(path: Path, scripts: Scripts) -> Iterator[sqlite3.Connection]:
     # A read-only connection that outlives it keeps the log in place.
     with contextlib.closing(connect_reader(path)), contextlib.closing(_connect(path, "mode=rw")) as database:
         database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA fullfsync = ON")  # for macOS
         database.execute("PRAGMA cache_size = -32000")
         database.execute("PRAGMA secure_delete = ON")  # a removed photo's thumbnail must not linger in a free page
         _require_format(path.parent, migrations.format_of(database), scripts)
@@ -160,11 +162,16 @@ def writing(path: Path, scripts: Scripts) -> Iterator[sqlite3.Connection]:
         database.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
 
 
+def uri_of(path: PurePath) -> str:
+    """SQLite takes no host, so the server of a Windows share becomes part of the path."""
+    return re.sub("^file://(?!/)", "file:////", path.as_uri())
+
+
 def _connect(path: Path, options: str, factory: type[Connection] = Connection) -> Connection:
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         raise CbirError(f"This Python has SQLite {sqlite3.sqlite_version}. Use one with 3.33 or later.")
     connection = sqlite3.connect(
-        f"{path.as_uri()}?{options}",
+        f"{uri_of(path)}?{options}",
         uri=True,
         factory=factory,
         timeout=_BUSY_SECONDS,

@@ -13,7 +13,8 @@ SUFFIX = ".cbir"
 CATALOG = "catalog.sqlite"
 THUMBNAILS = "thumbnails.sqlite"
 SALVAGED = "thumbnails.damaged"
-LOCK = INDEX_MARK
+LOCK = "cbir.lock"
+MARK = INDEX_MARK
 VECTOR_FILE = generation_files("[a-z0-9][a-z0-9_-]*", "f32|ids|faiss|points")
 
 

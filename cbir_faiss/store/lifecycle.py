@@ -3,22 +3,23 @@
 import contextlib
 import dataclasses
 import sqlite3
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from cbir_faiss.durable import UNFINISHED
-from cbir_faiss.errors import InvalidInputError
+from cbir_faiss.errors import IndexBusyError, InvalidInputError
 from cbir_faiss.methods import Method
 from cbir_faiss.methods.describing import by_name
 from cbir_faiss.store import database
 from cbir_faiss.store.faults import require_index, storage_errors
-from cbir_faiss.store.home import CATALOG, LOCK, SALVAGED, THUMBNAILS, VECTOR_FILE
+from cbir_faiss.store.home import CATALOG, LOCK, MARK, SALVAGED, THUMBNAILS, VECTOR_FILE
 from cbir_faiss.store.migrations import CATALOG_SCRIPTS
 from cbir_faiss.store.stored_method import StoredMethod
 from cbir_faiss.store.writer import locked
 
 # What a file system or a killed `create` leaves in an otherwise empty directory.
-_HARMLESS = {LOCK, CATALOG + UNFINISHED, ".DS_Store", "lost+found"}
+_HARMLESS = {LOCK, MARK, CATALOG + UNFINISHED, ".DS_Store", "lost+found"}
 
 
 def create(directory: Path, methods: Sequence[Method]) -> None:
@@ -45,6 +46,19 @@ def _require_empty(directory: Path) -> None:
         )
 
 
+def _require_closed(paths: Sequence[Path]) -> None:
+    """Windows deletes no open file. Nor does it rename one, which shows that before anything is lost."""
+    for path in paths:
+        try:
+            with contextlib.suppress(FileNotFoundError):
+                path.replace(path)
+        except PermissionError:
+            raise IndexBusyError(
+                f"A program has the index at {path.parent} open, so nothing was deleted. "
+                "Stop `cbir serve`, and try again."
+            ) from None
+
+
 def drop(directory: Path) -> list[str]:
     """Delete the index's own files. Returns the names of any others, which keep the directory alive."""
     require_index(directory, lost_ok=True)
@@ -55,10 +69,14 @@ def drop(directory: Path) -> list[str]:
             pass
         own = [path for path in directory.iterdir() if VECTOR_FILE.fullmatch(path.name) or path.name == SALVAGED]
         # The catalog goes last, so that an interrupted drop can be repeated.
-        for path in [*own, *database.files_of(directory / THUMBNAILS), *database.files_of(directory / CATALOG)]:
+        own += [*database.files_of(directory / THUMBNAILS), *database.files_of(directory / CATALOG)]
+        if sys.platform == "win32":
+            _require_closed(own)
+        for path in own:
             path.unlink(missing_ok=True)
     with storage_errors(directory):
-        (directory / LOCK).unlink(missing_ok=True)
+        for name in (LOCK, MARK):
+            (directory / name).unlink(missing_ok=True)
         others = sorted(path.name for path in directory.iterdir())
     with contextlib.suppress(OSError):  # not empty, a link, or a mount point
         directory.rmdir()

@@ -53,7 +53,7 @@ def salvage(directory: Path) -> None:
 
 
 def _copy_sound_thumbnails(path: Path, writer: Writer) -> None:
-    with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
+    with contextlib.closing(sqlite3.connect(f"{database.uri_of(path)}?mode=ro&immutable=1", uri=True)) as connection:
         old = Thumbnails(connection)
         for _, content in writer.catalog.contents():
             with contextlib.suppress(sqlite3.DatabaseError, UnicodeError):

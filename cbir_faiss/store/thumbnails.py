@@ -30,7 +30,8 @@ class Thumbnails:
 
     def put(self, content_hash: bytes, jpeg: bytes) -> None:
         self._tables.execute(
-            "INSERT OR IGNORE INTO thumbnails (hash, jpeg, checksum) VALUES (?, ?, ?)",
+            "INSERT INTO thumbnails (hash, jpeg, checksum) VALUES (?, ?, ?) ON CONFLICT (hash) "
+            "DO UPDATE SET jpeg = excluded.jpeg, checksum = excluded.checksum WHERE jpeg IS NOT excluded.jpeg",
             (content_hash, jpeg, zlib.crc32(jpeg)),
         )
 

@@ -25,7 +25,7 @@ from cbir_faiss.store import database
 from cbir_faiss.store.catalog import Catalog
 from cbir_faiss.store.conditions import one_of
 from cbir_faiss.store.faults import require_index, storage_errors
-from cbir_faiss.store.home import CATALOG, LOCK, THUMBNAILS, VECTOR_FILE
+from cbir_faiss.store.home import CATALOG, LOCK, MARK, THUMBNAILS, VECTOR_FILE
 from cbir_faiss.store.migrations import CATALOG_SCRIPTS, THUMBNAIL_SCRIPTS
 from cbir_faiss.store.records import File
 from cbir_faiss.store.roots import GIVEN, NOWHERE
@@ -47,6 +47,8 @@ def locked(directory: Path) -> Iterator[None]:
                 "searches work meanwhile."
             ) from None
         try:
+            if not (directory / MARK).exists():
+                (directory / MARK).touch()
             yield
         finally:
             lock.release()

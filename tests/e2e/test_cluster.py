@@ -1,5 +1,6 @@
 """A real S3 server and a real Dask cluster of processes, both on loopback."""
 
+import importlib.util
 import os
 import signal
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import boto3
 import distributed
@@ -32,14 +34,15 @@ class Storage:
     """moto's server, behind a switch that makes chosen requests fail."""
 
     def __init__(self):
-        self.fails = lambda request: False
+        self.fails = self.denies = lambda request: False
         self._moto = create_backend_app("s3")
         self.server = make_server("127.0.0.1", 0, self, threaded=True)
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
 
     def __call__(self, environ, start_response):
-        if self.fails(f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']}?{environ['QUERY_STRING']}"):
-            start_response("403 Forbidden", [])  # which no client library retries by itself
+        request = f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']}?{environ['QUERY_STRING']}"
+        if (is_denied := self.denies(request)) or self.fails(request):
+            start_response("403 Forbidden" if is_denied else "409 Conflict", [])
             return [b""]
         return self._moto(environ, start_response)
 
@@ -79,7 +82,7 @@ class Bucket:
 def bucket(server, monkeypatch):
     monkeypatch.setattr(remote, "_PAUSES", (0, 0))
     yield Bucket()
-    server.fails = lambda request: False
+    server.fails = server.denies = lambda request: False
 
 
 @pytest.fixture(scope="module")
@@ -215,13 +218,36 @@ def test_wrong_urls(bucket):
     done = run("index", f"s3://testing:{SECRET}@{bucket.name}", status=1)
     assert "holds credentials" in done.stderr and SECRET not in done.stderr
     assert "Cannot list" in run("index", f"{bucket.url}/typo", status=1).stderr
-    script = "import sys; sys.modules['fsspec'] = None; from cbir_faiss.cli import main; main()"
+    script = "import sys; sys.modules['s3fs'] = None; from cbir_faiss.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "index", bucket.url], capture_output=True, text=True)
     assert "cbir-faiss[cluster]" in done.stderr and cbir.list_indexes() == []
 
 
-def test_other_fsspec_filesystems(album, tmp_path):
+@pytest.mark.parametrize(
+    "url", ["sftp://127.0.0.1/a", "tar://a::file:///a.tar", f"simplecache::ftp://me:{SECRET}@127.0.0.1/a"]
+)
+def test_other_kinds_of_storage_are_refused(url):
+    said = run("index", url, status=1).stderr
+    assert "not read" in said and SECRET not in said and cbir.list_indexes() == []
+
+
+def test_denied_objects_are_failures_that_do_not_stop_the_run(bucket, server, tmp_path):
+    bucket.fill(range(110))
+    bucket.put("a::b.png", encoded(picture(200)))
+    server.denies = lambda request: "/photos/00" in request
     with cbir.ImageIndex.create(tmp_path / "i", "sch") as index:
-        assert index.add(album.as_uri()).added == 10
-        picture(60).save(album / "trip/0007.png")
-        assert counts(index.refresh()) == {"updated": 1, "unchanged": 9}
+        report = index.add(bucket.url)
+        assert (report.added, report.failed, report.stopped_early) == (11, 100, False)
+        assert report.failures[0].reason == "the storage denies access to it"
+        server.denies = lambda request: False
+        assert index.refresh().added == 100
+
+
+def test_a_run_whose_workers_deliver_nothing_fails(album, tmp_path):
+    class Broken(ThreadPoolExecutor):
+        def submit(self, job, *arguments):
+            return super().submit(importlib.import_module, "cbir_faiss_is_not_installed")
+
+    with cbir.ImageIndex.create(tmp_path / "i", "sch") as index, Broken() as executor:
+        report = index.add(album, executor=executor)
+    assert report.stopped_early and len(report.postponed) == 10 and "has cbir-faiss installed" in report.warnings[0]

@@ -8,9 +8,9 @@ import numpy as np
 from cbir_faiss.collection.sync.removed import note_witnesses
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.sources.files import require_folder, require_source
+from cbir_faiss.sources.housekeeping import is_passed_over
 from cbir_faiss.sources.identity import Identity, identity
 from cbir_faiss.sources.locations import PathLike, enclosing_folders, is_url, real_location, shown, spellings
-from cbir_faiss.sources.territory import is_passed_over
 from cbir_faiss.store.catalog import Catalog
 from cbir_faiss.store.roots import Roots, Span
 from cbir_faiss.store.writer import Writer
@@ -84,7 +84,7 @@ def _is_listed(catalog: Catalog, around: Span, location: bytes) -> bool:
     top = catalog.roots.location(around.root)
     folders = around.path.split(b"/")[: None if os.path.isdir(location) else -1]
     above = (folder[:-1] for folder in enclosing_folders(location) if len(top) < len(folder) <= len(location))
-    return not any(map(is_passed_over, folders)) and not any(map(catalog.exclusions.is_excluded, above))
+    return not is_passed_over(top, folders) and not any(map(catalog.exclusions.is_excluded, above))
 
 
 def remove(writer: Writer, paths: Sequence[PathLike]) -> int:

@@ -28,6 +28,8 @@ class SyncReport:
     """Unchanged or moved images that were given a method, a thumbnail or a date and camera that they lacked."""
     offline: list[str] = dataclasses.field(default_factory=list)
     """Folders that could not be listed. Their photos stay in the index."""
+    passed_over: list[str] = dataclasses.field(default_factory=list)
+    """Recycle bins, snapshots and applications' caches. Name one to have it indexed."""
     failures: list[Failure] = dataclasses.field(default_factory=list)
     """The failed and skipped files, with reasons."""
     postponed: list[Failure] = dataclasses.field(default_factory=list)

@@ -12,7 +12,7 @@ from cbir_faiss.collection.sync.redo import Redo
 from cbir_faiss.collection.sync.removed import note_witnesses
 from cbir_faiss.collection.sync.report import SyncReport
 from cbir_faiss.collection.sync.survey import survey
-from cbir_faiss.describing.jobs import POSTPONED, UNHASHED, Batch, Read, Unread, describing, read_headers
+from cbir_faiss.describing.jobs import OUTDATED, POSTPONED, UNHASHED, Batch, Read, Unread, describing, read_headers
 from cbir_faiss.describing.pipeline import Pipeline
 from cbir_faiss.errors import CbirError
 from cbir_faiss.methods import Method
@@ -44,6 +44,7 @@ class Sync:
             name for name, one in writer.methods.items() if name not in replacements and not one.is_external
         ]
         self._report = SyncReport()
+        self._undelivered = 0
 
     def run(self, chosen: Collection[int]) -> SyncReport:
         report = self._report
@@ -51,6 +52,7 @@ class Sync:
         roots, mounts = survey(self._catalog, chosen, self._changes, report, self._pipeline.progress)
         follow_moves(self._writer, self._changes, self._pipeline, report)
         self._redo.require_reachable()
+        self._read_lacking_details()
         # Gaps are found first, so that a method that fails on a new file does not get it twice in one run.
         gaps = self._gaps()
         if put_off := self._describe_pending():
@@ -60,11 +62,13 @@ class Sync:
         for names, lacking in sorted(gaps.items(), key=lambda gap: bool(self._slow(gap[0]))):
             self._complete(names, lacking)
         report.completed -= min(put_off, report.completed)
-        self._read_lacking_details()
         self._writer.commit()
         self._redo.run(self._pipeline, report)
         self._writer.commit()
 
+        if self._undelivered and not (report.added or report.updated or self._pipeline.gave_up):
+            report.stopped_early = True
+            report.warn("No new file came through. Check the storage, and that every worker has cbir-faiss installed.")
         if self._pipeline.gave_up:
             report.stopped_early = True
             report.warn("The run stopped early, because no files were coming through. Run it again to go on.")
@@ -114,6 +118,7 @@ class Sync:
         # An indexed photo that is merely locked is not gone.
         if outcome.kind == POSTPONED or (file.id and outcome.kind in ("denied", "needs-extra")):
             self._report.postpone(file, outcome.reason)
+            self._undelivered += outcome.kind == POSTPONED
         else:
             if file.id:  # it may be half copied, and be whole again soon
                 self._report.note_held(self._writer.hold([file.id]))
@@ -167,9 +172,13 @@ class Sync:
             self._report.warn(f"Images that are offline lack {', '.join(names)} until a run finds them.")
 
     def _read_lacking_details(self) -> None:
-        """For images from before the index kept dates and cameras."""
+        """For images from before the index kept dates and cameras. Those that we now read better become pending."""
         for files, batch in self._pipeline.run("Reading dates", read_headers, *self._changes.without_details()):
-            self._report.completed += sum(map(bool, map(self._completed, files, batch.outcomes)))
+            for file, outcome in zip(files, batch.outcomes, strict=True):
+                if isinstance(outcome, Read) and outcome.hash == OUTDATED:
+                    self._changes.note_pending(file)
+                else:
+                    self._report.completed += bool(self._completed(file, outcome))
 
     def _completed(self, file: File, outcome: Read | Unread) -> int | None:
         """Keep the details of an indexed file, and return its image's id, if it was read as the catalog has it."""

@@ -33,6 +33,7 @@ def survey(
             if roots.has_photos_below(Span(root, link)):
                 listing.unreadable[link] = "the link leads nowhere"
         _report_offline(listing, report)
+        report.passed_over += sorted(shown(listing.root + path) for path in listing.housekeeping)
         changes.settle(root, listing.unreadable, bool(found.missing))
         changes.note_aliases(Span(root, alias) for alias in listing.aliases)
     return set(listings), [listing.root + path for listing, _ in listings.values() for path in listing.mounts]

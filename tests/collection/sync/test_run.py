@@ -103,7 +103,7 @@ class TestFilesThatAreNotIndexed:
     def test_failures_are_listed_and_wait_for_a_change(self, photos, album, decoded):
         whole = encoded(picture(20, (300, 200)), "JPEG")
         (album / "cut.JPG").write_bytes(whole[:2000])
-        (album / "shot.NEF").write_bytes(encoded(picture(21), "TIFF"))
+        (album / "shot.NEF").write_bytes(b"an unknown camera's")
         (album / "layers.psd").write_bytes(b"8BPS")
         (album / "notes.txt").write_text("BMW for sale")
         (album / "no extension").write_bytes(whole)
@@ -111,7 +111,7 @@ class TestFilesThatAreNotIndexed:
         assert [(Path(one.path).name, one.reason) for one in photos.failures()] == [
             ("cut.JPG", "the file is cut short"),
             ("layers.psd", ".psd files are not read"),
-            ("shot.NEF", "camera RAW files are not read"),
+            ("shot.NEF", "such .nef files are not read"),
         ]
         decoded.clear()
         assert counts(photos.refresh()) == {"unchanged": 11, "failed": 1, "skipped": 2}
@@ -130,7 +130,7 @@ class TestFilesThatAreNotIndexed:
 
         pillow_heif.from_pillow(picture(30)).save(album / "phone.HEIC")
         with monkeypatch.context() as patch:
-            patch.setattr(formats, "reads_heic", lambda: False)
+            patch.setattr(formats, "_is_installed", lambda module: module != "pillow_heif")
             report = photos.refresh()
         assert report.skipped == 1 and 'pip install "cbir-faiss[heic]"' in report.failures[0].reason
         assert counts(photos.refresh()) == {"added": 1, "unchanged": 10}
@@ -228,7 +228,7 @@ class TestRemoveAndRelocate:
             "none of the index's folders": lambda: photos.remove(album / "0001.png", tmp_path / "other"),
             "nothing at": lambda: photos.remove(album / "typo"),
             "does not exist": lambda: photos.add(tmp_path / "typo"),
-            "is a file": lambda: photos.add(album / "0001.png"),
+            "is a file": lambda: photos.relocate(album / "trip", album / "0001.png"),
             "nothing to move": lambda: photos.relocate(tmp_path / "typo", album),
             "already has photos": lambda: photos.relocate(album / "trip", album),
         }.items():
