@@ -78,7 +78,7 @@ class FolderListing(Listing):
                     continue
                 if os.path.lexists(location + INDEX_MARK.encode()):
                     continue
-                if folder and os.path.ismount(location[:-1]):
+                if folder and os.path.ismount(os.fsdecode(location[:-1])):
                     self.mounts.append(folder[:-1])
                 subfolders: list[bytes] = []
                 for path, status, is_link in self._entries(folder):

@@ -209,11 +209,16 @@ def test_damaged_files_give_pixels_or_our_error(format, random):
         assert error.reason
 
 
-def test_bad_queries_name_the_cause(tmp_path):
+@pytest.mark.skipif(os.name == "nt", reason="Windows keeps no pipes in folders")
+def test_a_pipe_is_not_waited_for(tmp_path):
     os.mkfifo(tmp_path / "pipe.jpg")
+    with pytest.raises(cbir.CbirError, match="not a regular file"):
+        cbir.load_image(tmp_path / "pipe.jpg")
+
+
+def test_bad_queries_name_the_cause(tmp_path):
     cases = {
         "No such file": tmp_path / "missing.jpg",
-        "not a regular file": tmp_path / "pipe.jpg",
         "file is empty": b"",
         "not in a picture format": b"%!PS-Adobe-3.0 EPSF-3.0\n",
         r"shape \(3, 5, 7\)": np.zeros((3, 5, 7), np.uint8),

@@ -1,4 +1,5 @@
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,6 +33,10 @@ def index(tmp_path_factory):
         yield photos
 
 
+def folder(photo):
+    return Path(photo.path).parent.name
+
+
 def between(first, last):
     return lambda photo: photo.taken is not None and first <= photo.taken.date().isoformat() <= last
 
@@ -48,10 +53,10 @@ FILTERS = [
     ({"shape": "portrait"}, lambda photo: Image.fromarray(cbir.load_image(photo.path)).size in [(40, 60), (288, 384)]),
     ({"shape": "square"}, lambda photo: photo.width == 50),
     ({"min_megapixels": 1.08}, lambda photo: max(photo.width, photo.height) == 1200),
-    ({"where": {"shop": "b"}}, lambda photo: "/album/1/" in photo.path),
-    ({"where": {"shop": ["b", "c"]}}, lambda photo: "/album/1/" in photo.path or "/album/2/" in photo.path),
+    ({"where": {"shop": "b"}}, lambda photo: folder(photo) == "1"),
+    ({"where": {"shop": ["b", "c"]}}, lambda photo: folder(photo) == "1" or folder(photo) == "2"),
     ({"where": {"year": "2019"}}, lambda photo: photo.metadata == {"shop": "b", "year": 2019}),
-    ({"where": {"sold": True, "shop": "c"}}, lambda photo: "/album/2/" in photo.path),
+    ({"where": {"sold": True, "shop": "c"}}, lambda photo: folder(photo) == "2"),
 ]
 SEARCHES = [
     {"query": picture(999)},

@@ -117,7 +117,9 @@ def relocate(catalog: Catalog, old: PathLike, new: PathLike) -> int:
     require_folder(new)
     # The old place may by now be a link to the new one.
     roots, target = catalog.roots, next(spellings(new))
-    source = next((place for place in spellings(old) if place != target and roots.spans(place)), None)
+    foreign = os.fsencode(old).replace(b"\\", b"/").rstrip(b"/")  # as an index from another system has it
+    places = [*spellings(old), *filter(None, [foreign])]
+    source = next((place for place in places if place != target and roots.spans(place)), None)
     spans = roots.spans(source) if source is not None else []
     moved = sum(len(roots.ids_in(span, table)) for span in spans for table in ("files", "held"))
     if source is None or (not moved and all(span.path for span in spans)):

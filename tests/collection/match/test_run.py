@@ -46,6 +46,7 @@ def test_it_follows_additions_edits_removals_and_compaction(photos, album):
     photos.remove(album / "2.jpg", album / "3.jpg")
     (after,) = photos.path.glob("*.points")
     assert before != after and (sources(photos, 2), sources(photos, 4), photos.verify()) == ([], ["4.jpg"], [])
+    photos.close()
     assert cbir.ImageIndex.drop(photos.path) == []
 
 

@@ -1,4 +1,5 @@
 import io
+import os
 import shutil
 
 import numpy as np
@@ -11,7 +12,7 @@ import cbir_faiss as cbir
 
 
 def names(hits):
-    return [hit.path.rsplit("/", 1)[1] for hit in hits]
+    return [os.path.basename(hit.path) for hit in hits]
 
 
 def true_distances(album, query, name):
@@ -118,7 +119,7 @@ def test_browsing_one_folder(photos, album, tmp_path):
     write_photos(album / "trip" / "inner", [21])
     photos.add(tmp_path / "other", album / "trip" / "inner")
     for folder, count in ((album / "trip", 5), (album, 11), (tmp_path, 12)):
-        inside = [photo for photo in photos.photos() if photo.path.startswith(f"{folder}/")]
+        inside = [photo for photo in photos.photos() if photo.path.startswith(f"{folder}{os.sep}")]
         assert (photos.photos(under=folder), photos.count(folder), len(inside)) == (inside, count, count)
         assert photos.photos(1, 2, under=folder) == inside[1:3]
 

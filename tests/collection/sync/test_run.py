@@ -1,6 +1,8 @@
 import os
 import shutil
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -250,6 +252,12 @@ class TestRemoveAndRelocate:
         assert all(os.path.exists(photo.path) for photo in photos.photos())
         report = photos.refresh()
         assert (counts(report), report.offline, decoded, ids(photos)) == ({"unchanged": 9}, [], [], before)
+
+    def test_relocating_an_index_from_another_system(self, photos, album):
+        with closing(sqlite3.connect(photos.path / "catalog.sqlite")) as catalog, catalog:
+            catalog.execute("UPDATE roots SET location = ?", [b"Q:/Pictures/"])
+        assert photos.relocate("Q:\\Pictures", album) == 10
+        assert counts(photos.refresh()) == {"unchanged": 10}
 
 
 class Album(RuleBasedStateMachine):
