@@ -124,9 +124,9 @@ def decode(
         if not (is_cut and is_dark(picture.image)):
             return picture
     except UnreadableImageError as error:
-        # Of a damaged RAW file, the second decoder would show the small preview.
-        is_other = isinstance(error, TooLargeImageError | UnsupportedImageError) or raw.tiff_holds_raw(file, False)
-        if is_other or not second_decoder.reads(format_of(file)):
+        if isinstance(error, TooLargeImageError | UnsupportedImageError) or not second_decoder.reads(format_of(file)):
+            raise
+        if format_of(file) == "TIFF" and raw.tiff_holds_raw(file, False):  # it would show only the small preview
             raise
         picture, fault = None, error
     with _named_faults(name):

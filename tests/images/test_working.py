@@ -218,7 +218,7 @@ def test_a_pipe_is_not_waited_for(tmp_path):
 
 def test_bad_queries_name_the_cause(tmp_path):
     cases = {
-        "No such file": tmp_path / "missing.jpg",
+        "No such file|not found": tmp_path / "missing.jpg",
         "file is empty": b"",
         "not in a picture format": b"%!PS-Adobe-3.0 EPSF-3.0\n",
         r"shape \(3, 5, 7\)": np.zeros((3, 5, 7), np.uint8),
