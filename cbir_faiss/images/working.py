@@ -123,10 +123,12 @@ def decode(
         picture, is_cut = _by_pillow(file, name, *options)
         if not (is_cut and is_dark(picture.image)):
             return picture
+    except (TooLargeImageError, UnsupportedImageError):
+        raise
     except UnreadableImageError as error:
-        if isinstance(error, TooLargeImageError | UnsupportedImageError) or not second_decoder.reads(format_of(file)):
+        if not second_decoder.reads(format_name := format_of(file)):
             raise
-        if format_of(file) == "TIFF" and raw.tiff_holds_raw(file, False):  # it would show only the small preview
+        if format_name == "TIFF" and raw.tiff_holds_raw(file, False):  # it would show only the small preview
             raise
         picture, fault = None, error
     with _named_faults(name):
