@@ -14,9 +14,10 @@ _KS = (10, 100)
 _LONGEST = 20_000
 _MARGINS = {10: 0.6, 100: 0.35}
 """The share of the allowed misses that the sample may use. The absent rows toughen a top 100 less."""
-_OPENINGS = (0.8, 1.0, 1.5, 2.5)
+_OPENINGS = (0.6, 0.8, 1.0, 1.5, 2.5)
 """A narrower opening sees too little for its evidence to be trusted, and loses its saving in further rounds."""
-_OPENING_MARGIN = 0.8
+_OPENING_MARGIN, _TOUGH_FROM = 0.8, 100_000
+"""Among so many rows, the absent ones make the sample harder than real queries, and it needs no margin."""
 _FEWEST_QUERIES = 200
 _NEVER = 2**31 - 1
 
@@ -46,10 +47,11 @@ def calibrate(shortlist: Shortlist, rows: Rows, target: float) -> None:
     if sample is None:
         return
     # Only inverted lists give evidence of breadth, so other kinds of index begin with effort to spare.
-    for opening in _OPENINGS if len(shortlist.homes) else _OPENINGS[2:]:
+    is_large = rows.live_count >= _TOUGH_FROM
+    for opening in _OPENINGS[not is_large :] if len(shortlist.homes) else _OPENINGS[-2:]:
         settings.opening = opening
         recalls = sample.recalls(shortlist, 10, target)
-        if recalls[10] >= 1 - _OPENING_MARGIN * (1 - target) and recalls[1] >= target:
+        if recalls[10] >= 1 - (1 if is_large else _OPENING_MARGIN) * (1 - target) and recalls[1] >= target:
             recalls[100] = sample.recalls(shortlist, 100, target)[100]
             if recalls[100] >= target:
                 settings.recall = recalls

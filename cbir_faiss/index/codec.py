@@ -31,7 +31,7 @@ class Codec:
     basis: np.ndarray
     """(embedded, projected) dimensions. It also scales rows to about unit length."""
     centroids: np.ndarray
-    """(lists, projected), exact in bfloat16 so that queries read half the bytes."""
+    """(lists, projected)"""
     codebook: np.ndarray
     """(projected / 2, 16, 2)"""
     list_biases: np.ndarray
@@ -76,7 +76,6 @@ def balanced_basis(axes: np.ndarray, variances: np.ndarray, dim: int) -> np.ndar
 def train(mean: np.ndarray, basis: np.ndarray, projected: np.ndarray, embedded: np.ndarray, lists: int) -> Codec:
     """Fit centroids to the shuffled rows `projected`, and the codes to other rows, `embedded`."""
     centroids = _k_means(projected, lists)
-    centroids = (centroids.view(np.uint32) & 0xFFFF0000).view(np.float32)
     held_out = (embedded[:_CODEBOOK_ROWS] - mean) @ basis
     quantizer = faiss.ProductQuantizer(basis.shape[1], basis.shape[1] // PAIR, 4)
     quantizer.cp.min_points_per_centroid, quantizer.cp.niter = 1, 12

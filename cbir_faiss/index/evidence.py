@@ -21,6 +21,24 @@ def usable(candidates: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray
 
 
 @kernel
+def recalled(rows: np.ndarray, earlier: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distances of those rows that were measured `earlier`, and the places of the others.
+
+    A wider search keeps the earlier candidates in their order, unless FAISS began afresh. Then some are measured twice.
+    """
+    known, unknown = np.empty((1, len(rows)), np.float32), np.empty(len(rows), np.int64)
+    count = cursor = 0
+    for place in range(len(rows)):
+        if cursor < len(earlier) and earlier[cursor] == rows[place]:
+            known[0, place] = distances[0, cursor]
+            cursor += 1
+        else:
+            unknown[count] = place
+            count += 1
+    return known, unknown[:count]
+
+
+@kernel
 def depths(
     distances: np.ndarray, rows: np.ndarray, witnesses: int, homes: np.ndarray, lists: np.ndarray, list_count: int
 ) -> tuple[float, float, float]:

@@ -6,6 +6,10 @@ import faiss
 import numpy as np
 
 from cbir_faiss.index.rows import Selection
+from cbir_faiss.kernels import kernel
+from cbir_faiss.metrics.prefetch import CACHE_LINE, prefetch
+
+_ANNOUNCED_BYTES, _ANNOUNCED_IDS = 1024, 40
 
 
 def homes(index: Any) -> np.ndarray:
@@ -15,6 +19,27 @@ def homes(index: Any) -> np.ndarray:
         if size := lists.list_size(home):
             found[faiss.rev_swig_ptr(lists.get_ids(home), size)] = home
     return found
+
+
+def addresses(index: Any) -> np.ndarray:
+    """(lists, 3): where each list's codes begin, and where its ids begin and end."""
+    lists, found = index.invlists, np.zeros((index.nlist, 3), np.int64)
+    for home in range(index.nlist):
+        if size := lists.list_size(home):
+            ids = int(lists.get_ids(home))
+            found[home] = int(lists.get_codes(home)), ids, ids + 8 * size
+    return found
+
+
+@kernel
+def announce(addresses: np.ndarray, lists: np.ndarray) -> None:
+    """Ask memory for what FAISS would wait for: each list's first codes, and the ids of the likeliest lists."""
+    for place in range(len(lists)):
+        codes, ids, end = addresses[lists[place]]
+        for address in range(codes, codes + _ANNOUNCED_BYTES, CACHE_LINE):
+            prefetch(address)
+        for address in range(ids, min(end, ids + 4 * _ANNOUNCED_BYTES) if place < _ANNOUNCED_IDS else ids, CACHE_LINE):
+            prefetch(address)
 
 
 def scan(

@@ -112,8 +112,10 @@ class MetricIndex(MetricView):
             self._has_changed = False
 
     def _catch_up(self) -> None:
+        if not self._has_changed:
+            return
         settings, counts = self.shortlist.settings if self.shortlist else None, (len(self._rows), len(self))
-        if self._has_changed and (staleness.is_sparse(*counts) or staleness.is_stale(settings, *counts, self._factory)):
+        if staleness.is_sparse(*counts) or staleness.is_stale(settings, *counts, self._factory):
             self.build()
 
     @classmethod

@@ -13,13 +13,18 @@ from cbir_faiss.kernels import read_only
 
 _BATCH_CANDIDATES = 2**19
 _SELECTING_FROM = 1.25  # below it, a slightly longer list costs less than FAISS's look-ups in the selection
-_LIST_DEPTHS, _PLACE_DEPTHS = 7.5, 5.0
+_LIST_DEPTHS, _PLACE_DEPTHS = 8.5, 6.0
 """At a target of 0.99, a search must reach this many times as deep as its nearest candidates lay."""
 _ODD_CAUTION, _STRAY_CAUTION = 1.7, 3.0
 """So much deeper must a query look if it lies far from all rows, or if as a row it would be a stray."""
+_ROUGH = Effort(16, 40)
+"""Caution multiplies only so much of a depth, in lists and in places. A greater one shows the difficulty itself."""
+_TELLING = Effort(48, 80)
+"""A search that is this wide sees enough for its evidence to be trusted."""
+_LEAST_OPENING = 0.8
 _LEAST_STEP, _STEP, _OVERSHOOT = 1.5, 3, 1.1
-_CHEAP_COST = 100_000
-"""Nanoseconds that any unusual query may spend: in a smaller collection, safety costs next to nothing."""
+_CHEAP_COST, _CHEAP_ROWS = 100_000, 100_000
+"""Nanoseconds that any unusual query may spend among up to so many rows, whose few lists give the least evidence."""
 _FEW_STRAYS = 64
 _RESERVE = 60
 """FAISS is asked for so many more candidates than are measured, so that lengthening seldom needs it again."""
@@ -49,11 +54,14 @@ class Search:
         self._rerank_cost, self._scan_cost = rerank_cost(dim), among.count * scan_cost(dim)
         # The k nearest of one row in n lie where the n·k nearest of all rows do.
         breadth, length = settings.effort(round(k * thinning)).breadth, settings.effort(k).length
+        self._reserved = math.ceil(length * max(settings.opening, 1))
         # Only a spare half can show that the nearest stand early.
-        length = max(math.ceil(length * settings.opening), 2 * self._witnesses)
+        length = max(_opening(length, settings.opening, _TELLING.length + self._witnesses), 2 * self._witnesses)
         # A graph is searched at least as widely as its list is long, so a narrower breadth would widen in vain.
         least = 0 if len(shortlist.homes) else length + _RESERVE
-        self._opening = Effort(min(max(math.ceil(breadth * settings.opening), least), shortlist.widest), length)
+        self._opening = Effort(
+            min(max(_opening(breadth, settings.opening, _TELLING.breadth), least), shortlist.widest), length
+        )
         self._scans = not breadth or (thinning > 1.5 and self._scan_cost < self._cost(self._opening))
 
     def nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +100,7 @@ class Search:
 
     def _asked(self, effort: Effort, spare: int = 0) -> Effort:
         """FAISS also proposes rows that are not allowed, unless it keeps to the selection."""
-        length = math.ceil((effort.length + _RESERVE) * self._skipped) + spare
+        length = math.ceil((max(effort.length, self._reserved) + _RESERVE) * self._skipped) + spare
         return Effort(effort.breadth, min(length, self._shortlist.settings.covered))
 
     def _cost(self, effort: Effort) -> float:
@@ -106,15 +114,16 @@ class Search:
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """Distances and the rows that they are to, or None where only a scan would be safe."""
         shortlist, settings = self._shortlist, self._shortlist.settings
-        effort, longest, last_tenth = self._opening, self._opening.length, math.inf
+        effort, longest, last_tenth = self._opening, max(self._opening.length, self._reserved), math.inf
         residual, caution = float(proposal.residuals[place]), 1.0
         if 0 < settings.stray_residual < residual:
             caution = _STRAY_CAUTION
         elif 0 < settings.usual_residual < residual:
             caution = min((residual / settings.usual_residual) ** 2, _ODD_CAUTION)
+        earlier = None
         while True:
             rows, lists = evidence.usable(proposal.rows[place], allowed, effort.length), proposal.lists[place]
-            distances = shortlist.metric.measure(query, self._rows.matrix, rows)
+            distances = self._distances(query, rows, earlier)
             if len(rows) < 1.5 * self._witnesses:  # a filter or removals have thinned them out
                 breadth, length = math.inf, math.inf
             else:
@@ -122,13 +131,13 @@ class Search:
                     distances[0], rows, self._witnesses, shortlist.homes, lists, shortlist.widest
                 )
                 caution = max(caution, _ODD_CAUTION) if tenth > settings.reach else caution
-                breadth = self._strictness * caution * _LIST_DEPTHS * list_depth
+                breadth = self._strictness * _LIST_DEPTHS * _cautious(list_depth, caution, _ROUGH.breadth)
                 if not len(lists):  # a graph gives no depth, so an odd query goes on while it finds nearer rows
                     breadth = math.inf if caution >= _ODD_CAUTION and tenth < last_tenth else 0
-                length = self._witnesses + self._strictness * caution * _PLACE_DEPTHS * depth
+                length = self._witnesses + self._strictness * _PLACE_DEPTHS * _cautious(depth, caution, _ROUGH.length)
                 length, last_tenth = length * effort.length / len(rows), tenth
             if caution > 1 and effort == self._opening:
-                factor = _CHEAP_COST / self._cost(effort)
+                factor = _CHEAP_COST * min(1, _CHEAP_ROWS / settings.covered) / self._cost(effort)
                 breadth, length = max(breadth, factor * effort.breadth), max(length, factor * effort.length)
             wider = Effort(min(_raised(effort.breadth, breadth), shortlist.widest), _raised(effort.length, length))
             if wider == effort:
@@ -137,10 +146,19 @@ class Search:
             if self._cost(wider) > self._scan_cost:
                 return None
             if wider.breadth > effort.breadth or wider.length > longest + _RESERVE:
-                longest = wider.length if wider.length > longest + _RESERVE else longest
+                longest = 2 * wider.length if wider.length > longest + _RESERVE else longest
                 known = Proposal(*(field[place : place + 1] for field in proposal))
                 proposal, place = self._propose(query, Effort(wider.breadth, longest), known, spare), 0
-            effort = wider
+            effort, earlier = wider, (rows, distances)
+
+    def _distances(
+        self, query: np.ndarray, rows: np.ndarray, earlier: tuple[np.ndarray, np.ndarray] | None
+    ) -> np.ndarray:
+        if earlier is None:
+            return self._shortlist.metric.measure(query, self._rows.matrix, rows)
+        distances, unknown = evidence.recalled(rows, *earlier)
+        distances[0][unknown] = self._shortlist.metric.measure(query, self._rows.matrix, rows[unknown])[0]
+        return distances
 
     def _completed(
         self, query: np.ndarray, distances: np.ndarray, rows: np.ndarray, allowed: np.ndarray, is_unusual: bool
@@ -154,6 +172,14 @@ class Search:
         beside = evidence.overlooked(strays, rows, covered, allowed)
         more = self._shortlist.metric.measure(query, self._rows.matrix, beside)
         return np.concatenate([distances, more], axis=1), np.concatenate([rows, beside])
+
+
+def _opening(calibrated: int, share: float, telling: int) -> int:
+    return math.ceil(max(share * calibrated, min(_LEAST_OPENING * calibrated, telling)))
+
+
+def _cautious(depth: float, caution: float, rough: int) -> float:
+    return depth + (caution - 1) * min(depth, rough)
 
 
 def _raised(current: int, needed: float) -> int:

@@ -157,6 +157,6 @@ def training_rows(live_rows: np.ndarray, count: int) -> np.ndarray:
     return np.random.default_rng(0).choice(live_rows, min(count, len(live_rows)), replace=False)
 
 
-def list_count(rows: int) -> int:
-    """About 2√n. More lists scan fewer rows, but cost as much again to choose from."""
-    return min(64 * max(1, round(math.sqrt(rows) / 32)), 16384)
+def list_count(rows: int, per_root: int = 2) -> int:
+    """A multiple of √n. More lists scan fewer rows, but cost more to choose from and to build."""
+    return min(64 * max(1, round(per_root * math.sqrt(rows) / 64)), 16384)

@@ -7,8 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
-_ROWS_AHEAD = 6
-_CACHE_LINE = 64
+_ROWS_AHEAD, _PAGES_AHEAD = 6, 256
+CACHE_LINE = 64
 
 
 @intrinsic
@@ -28,7 +28,11 @@ def fetch_row(matrix: np.ndarray, rows: np.ndarray, position: int) -> int:
     """`rows[position]`, after asking memory for a later row unless the rows are consecutive."""
     ahead = rows[min(position + _ROWS_AHEAD, len(rows) - 1)]
     if ahead != rows[position] + _ROWS_AHEAD:
+        if position % _PAGES_AHEAD == 0:  # the processor looks up many pages at once, if it is asked for them together
+            for far in rows[position : position + _PAGES_AHEAD]:
+                prefetch(np.intp(matrix.ctypes.data) + far * matrix.strides[0])
+                prefetch(np.intp(matrix.ctypes.data) + (far + 1) * matrix.strides[0] - 1)
         start = np.intp(matrix.ctypes.data) + ahead * matrix.strides[0]
-        for offset in range(0, matrix.strides[0], _CACHE_LINE):
+        for offset in range(0, matrix.strides[0], CACHE_LINE):
             prefetch(start + offset)
     return rows[position]

@@ -90,12 +90,7 @@ def test_a_minority_that_was_there_from_the_start():
     assert_recall(built(np.vstack([ROWS, in_subspace(AWAY, 80)])))
 
 
-COARSE_CODES = pytest.param(
-    "IVF32,PQ16x4fs", marks=pytest.mark.xfail(reason="queries between two populations reach only 0.9885")
-)
-
-
-@pytest.mark.parametrize("factory", ["PCA16,IVF32,SQ8", "IVF32,Flat", COARSE_CODES, "HNSW16", "PCA16,HNSW16"])
+@pytest.mark.parametrize("factory", ["PCA16,IVF32,SQ8", "IVF32,Flat", "IVF32,PQ16x4fs", "HNSW16", "PCA16,HNSW16"])
 def test_factory_strings_follow_drift(factory):
     index = built(ROWS[:3000], factory=factory)
     assert_recall(index)
