@@ -1,9 +1,9 @@
 """What a picture's header says about how it was saved, and so about whether it is an original."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, ImageFile, TiffImagePlugin
+from PIL import ExifTags, ImageFile, JpegImagePlugin, TiffImagePlugin
 
 from cbir_faiss.images.details import exif_tags
 
@@ -15,6 +15,8 @@ _LESSER_IMAGE = 1 | 4
 class Encoding(NamedTuple):
     steps: np.ndarray | None
     """A JPEG's 8×8 quantisation of lightness."""
+    jpeg_options: dict[str, Any] | None
+    """With which Pillow saves a JPEG as this one was saved."""
     is_lossless: bool
     has_palette: bool
     is_deep: bool
@@ -32,6 +34,7 @@ def encoding_of(image: ImageFile.ImageFile) -> Encoding:
     tables = getattr(image, "quantization", None)
     return Encoding(
         steps=np.reshape(tables[min(tables)], (8, 8)).astype(np.float32) if tables else None,
+        jpeg_options={"qtables": tables, "subsampling": JpegImagePlugin.get_sampling(image)} if tables else None,
         is_lossless=image.format in _LOSSLESS
         and image.mode != "P"
         and "jpeg" not in str(image.info.get("compression")),

@@ -3,8 +3,10 @@
 Both questions are put to JPEG's 8×8 frequencies, where a file says how coarsely it was rounded.
 """
 
+import io
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -12,7 +14,7 @@ from PIL import Image
 from cbir_faiss.matching.geometry import applied, corners, on_whole_numbers, resizing, scaling, stretches
 from cbir_faiss.matching.planes import plane_of
 
-_PATCH = 320
+_PATCH, _REPLAYED = 320, 1024
 _COSINES = np.cos(np.pi / 8 * np.outer(np.arange(8), np.arange(8) + 0.5)) * np.sqrt([1 / 8] + [1 / 4] * 7)[:, None]
 _ORDERS = np.add.outer(np.arange(8), np.arange(8))
 _ROUNDING = 0.7
@@ -52,6 +54,24 @@ def rounding(ours: Saved, theirs: Saved, warp: np.ndarray) -> Rounding:
         return Rounding(0, np.inf)
     errors, steps = np.abs(own - other)[used], np.broadcast_to(ours.steps, own.shape)[used]
     return Rounding(float((errors < 0.55 * steps + _ROUNDING).mean()), float(4 * np.median(errors / steps)))
+
+
+def is_saved_from(ours: Saved, theirs: Saved, warp: np.ndarray, jpeg_options: Mapping[str, Any]) -> bool:
+    """Whether saving their pixels with our settings gives our very pixels, which most encoders would.
+
+    Saving ours again changes them a little more, so this tells the direction even between files of equal quality.
+    """
+    exact = on_whole_numbers(warp, ours.image.size, 0.4)
+    if exact is None or not np.array_equal(np.hypot(*exact[:2, :2]), (1, 1)):
+        return False
+    left, top = (max(side - _REPLAYED, 0) // 32 * 16 for side in ours.image.size)
+    own = ours.image.crop((left, top, min(left + _REPLAYED, ours.image.width), min(top + _REPLAYED, ours.image.height)))
+    to_theirs = (exact @ scaling(1, None, left, top))[:2].ravel().tolist()
+    theirs.image.transform(own.size, Image.Transform.AFFINE, to_theirs).save(
+        file := io.BytesIO(), "JPEG", **jpeg_options
+    )
+    # Colour is interpolated between blocks, so the rim depends on what lies beyond it.
+    return bool((np.asarray(own) == np.asarray(Image.open(file, formats=["JPEG"])))[2:-2, 2:-2].all())
 
 
 def own_grain(ours: Saved, theirs: Saved, warp: np.ndarray) -> float:

@@ -89,6 +89,9 @@ def quality(folder: Path) -> None:
     paths = sorted(map(str, folder.iterdir()))
     true = {pair for _, group in itertools.groupby(paths, picture_of) for pair in itertools.combinations(group, 2)}
     groups = [[photo.path for photo in group] for group in indexed(folder).duplicates()]
+    for best, *others in groups:
+        if any(".original." in path for path in others):
+            print("Chosen over its original:", Path(best).name)
     found = {pair for group in groups for pair in itertools.combinations(sorted(group), 2)}
     holding = [".original." in group[0] for group in groups if any(".original." in path for path in group)]
     print(f"{len(paths)} files. The original is best in {np.mean(holding):.3f} of the {len(holding)} groups with it.")

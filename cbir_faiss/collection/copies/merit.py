@@ -51,6 +51,10 @@ class Side:
     def rounding(self, other: "Side") -> lineage.Rounding:
         return lineage.rounding(self.original.saved, other.original.saved, self.warp)
 
+    def is_saved_from(self, other: "Side") -> bool:
+        options = self.original.encoding.jpeg_options
+        return bool(options and lineage.is_saved_from(self.original.saved, other.original.saved, self.warp, options))
+
     @property
     def coarseness(self) -> float:
         return float(self.original.saved.steps.sum())
@@ -115,11 +119,17 @@ def _hints(first: Side, second: Side) -> Iterator[Lead]:
 def _are_parents(first: Side, second: Side) -> tuple[bool, bool]:
     """The more finely saved one is the parent, unless it holds nothing but the coarser one's rounded values."""
     fine, coarse = sorted((first, second), key=lambda side: side.coarseness)
-    if coarse.original.encoding.steps is None or coarse.coarseness < 1.2 * fine.coarseness:
+    if coarse.original.encoding.steps is None:
         return False, False
-    is_on_its_steps = coarse.rounding(fine).spread < (0.65 if coarse.coarseness > 1.4 * fine.coarseness else 0)
     is_jpeg = fine.original.encoding.steps is not None
-    parent = coarse if is_on_its_steps or (is_jpeg and fine.rounding(coarse).within > 0.992) else fine
+    if coarse.coarseness > 1.4 * fine.coarseness and coarse.rounding(fine).spread < 0.65:
+        parent = coarse
+    elif is_jpeg and (is_child := fine.is_saved_from(coarse)) != coarse.is_saved_from(fine):
+        parent = coarse if is_child else fine
+    elif coarse.coarseness < 1.2 * fine.coarseness:
+        return False, False
+    else:
+        parent = coarse if is_jpeg and fine.rounding(coarse).within > 0.992 else fine
     return parent is first, parent is second
 
 

@@ -71,6 +71,15 @@ def test_without_metadata_the_pixels_tell_the_original(tmp_path_factory, seed, e
     assert [group[0] for group in groups_in(folder)] == ["original.jpg"]
 
 
+@pytest.mark.parametrize("turn", [Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.ROTATE_90])
+@pytest.mark.parametrize("size", [(640, 480), (603, 401)])
+def test_a_turned_copy_of_the_same_quality_is_no_original(folder, turn, size):
+    scene(4, size).save(folder / "original.jpg", quality=85)
+    Image.open(folder / "original.jpg").transpose(turn).save(folder / "a.jpg", quality=85)
+    os.utime(folder / "a.jpg", (0, 0))
+    assert groups_in(folder) == [["original.jpg", "a.jpg"]]
+
+
 def test_a_master_beats_its_export_and_real_detail_beats_metadata(folder):
     scene(1).save(folder / "master.png")
     scene(1).save(folder / "export.jpg", quality=95)
