@@ -126,15 +126,11 @@ def _identify(file: IO[bytes], name: str) -> ImageFile.ImageFile:
     if format_name == "JXL":
         from cbir_faiss.images.jxl import JxlFile
 
-        return JxlFile(file)
+        return JxlFile(file, name)
     if format_name == "HEIF":
         from pillow_heif import HeifImageFile
 
         return HeifImageFile(file)
-    if format_name == "TIFF":
-        from cbir_faiss.images.tiff import TiffFile
-
-        return TiffFile(file, "")
     if format_name == "JPEG2000":
         from cbir_faiss.images.jpeg2000 import Jpeg2000File
 

@@ -10,9 +10,9 @@ from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.images import hdr
 from cbir_faiss.images.details import Details
 from cbir_faiss.images.geometry import TURNS, Crop, Size, orientation_of, stored_box, upright_size, working_size
-from cbir_faiss.images.samples import opaque_8_bit, scale_color_key, to_own_range, to_srgb
+from cbir_faiss.images.samples import DARK, opaque_8_bit, scale_color_key, to_own_range, to_srgb
 
-_BLANK, _DARK = 2, 16
+_BLANK = 2
 _FRAMES = 30
 
 
@@ -27,7 +27,7 @@ class Picture(NamedTuple):
 
 
 def is_dark(image: Image.Image) -> bool:
-    return max(high for _, high in image.getextrema()) < _DARK  # type: ignore[misc]
+    return max(high for _, high in image.getextrema()) < DARK  # type: ignore[misc]
 
 
 def render(
@@ -67,7 +67,7 @@ def _showing(image: Image.Image, ground: str) -> Image.Image:
     flat = opaque_8_bit(image, ground)
     if image.mode == "F" or image.mode.startswith("I"):
         white = flat.histogram()[255] > flat.width * flat.height / 2 and image.mode == "F"
-        if white or flat.getextrema()[1] < _DARK:  # type: ignore[operator]
+        if white or flat.getextrema()[1] < DARK:  # type: ignore[operator]
             return Image.fromarray(to_own_range(np.asarray(image)))
     elif image.has_transparency_data and ground == "white" and _is_blank(flat):
         return other if not _is_blank(other := opaque_8_bit(image, "#404040")) else flat  # white lettering

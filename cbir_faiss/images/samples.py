@@ -6,6 +6,8 @@ import io
 import numpy as np
 from PIL import Image, TiffImagePlugin
 
+DARK = 16
+"""A picture with no level as high as this shows nothing."""
 _PNG_KEY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
 
 
@@ -51,13 +53,15 @@ def _shallow(image: Image.Image) -> Image.Image:
         deep = np.asarray(image.crop((0, top, image.width, min(top + strip, image.height))))
         if image.mode == "F":
             samples = np.rint(np.nan_to_num(deep).clip(0, 1) * 255)
-        elif bits == 32 and not signed:
-            samples = deep.view(np.uint32) >> 24
-        else:
-            samples = (deep >> (bits - 8 - signed)).clip(0, 255)
+        else:  # Pillow holds unsigned 32-bit samples as signed ones
+            samples = _high_bytes(deep if signed or bits < 32 else deep.view(np.uint32), bits, signed)
         shallow[top : top + strip] = samples if key is None else np.where(deep == key, 255, samples)
     white_is_zero = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
     return Image.fromarray(255 - shallow if white_is_zero else shallow)
+
+
+def _high_bytes(samples: np.ndarray, bits: int, signed: bool) -> np.ndarray:
+    return (samples >> (bits - 8 - signed)).clip(0, 255).astype(np.uint8)
 
 
 def to_srgb(image: Image.Image, profile: object) -> Image.Image:
@@ -92,11 +96,14 @@ def to_own_range(samples: np.ndarray) -> np.ndarray:
     """Any samples as bytes. Sensors and programs often fill only the low 8 to 12 bits, or count floats up to 255."""
     if samples.dtype == np.uint8:
         return samples
+    if samples.dtype.kind != "f" and samples.itemsize > 1:
+        high = _high_bytes(samples, 8 * samples.itemsize, samples.dtype.kind == "i")
+        if high.max() >= DARK:
+            return high
     values = np.nan_to_num(samples, posinf=0).clip(0)
     highest = float(values.max())
     if samples.dtype.kind == "f":
         white = 1.0 if np.median(values) <= 2 and highest < 64 else max(255, 2 ** int(highest).bit_length() - 1)
     else:
-        bits = max(8, -(-int(highest).bit_length() // 2) * 2)
-        white = 2 ** (bits if bits <= 12 or samples.itemsize > 2 else 16) - 1
+        white = 2 ** max(8, -(-int(highest).bit_length() // 2) * 2) - 1
     return np.rint(np.minimum(values * np.float32(255 / white), 255)).astype(np.uint8)

@@ -1,18 +1,30 @@
-"""imagecodecs, for sound TIFFs and PNGs that Pillow refuses, and for deep colour whose high bytes are all but empty."""
+"""imagecodecs, for sound TIFFs and PNGs that Pillow refuses or misreads, or whose high bytes are all but empty."""
 
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, TiffImagePlugin
 
 from cbir_faiss.errors import CbirError, UnsupportedImageError
 from cbir_faiss.images import pixel_limit
 from cbir_faiss.images.budget import DECODING
+from cbir_faiss.images.encoding import is_deep
 from cbir_faiss.images.samples import to_own_range
+
+_SEPARATE_PLANES = 2
 
 
 def reads(format_name: str | None) -> bool:
     return format_name in ("TIFF", "PNG")
+
+
+def is_misread(image: Image.Image) -> bool:
+    """Pillow takes every uncompressed plane for 8-bit, and swaps the bytes of some compressed samples twice."""
+    if not isinstance(image, TiffImagePlugin.TiffImageFile):
+        return False
+    if image.use_load_libtiff:
+        return cast(tuple[str], image.tile[0].args)[0] in ("F;32BF", "I;16BS", "I;32BS")
+    return image.tag_v2.get(TiffImagePlugin.PLANAR_CONFIGURATION) == _SEPARATE_PLANES and is_deep(image)
 
 
 def decoded(file: IO[bytes], name: str, format_name: str) -> Image.Image | None:
@@ -63,6 +75,8 @@ def _tiff(file: IO[bytes], name: str) -> Image.Image:
                     samples = np.rint(samples * np.float32(255 / (2**page.bitspersample - 1))).astype(np.uint8)
                 has_alpha = colors < 4 and tuple(page.extrasamples[:1]) in ((1,), (2,))
                 image = _image(samples, colors, has_alpha, page.photometric == kinds.MINISWHITE)
+                if has_alpha and page.extrasamples[0] == tifffile.EXTRASAMPLE.ASSOCALPHA:
+                    image = Image.frombytes(image.mode[:-1] + "a", image.size, image.tobytes()).convert(image.mode)
         image.info["icc_profile"] = page.iccprofile
         image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
     return image

@@ -146,6 +146,10 @@ def _by_pillow(
     with _named_faults(name):
         image = open_header(file, name)
         stored, details = image.size, details_of(image, file)
+        if second_decoder.is_misread(image):
+            if not (whole := second_decoder.decoded(file, name, "TIFF")):
+                raise UnreadableImageError(name, "the file is damaged or cut short")
+            return render(whole, whole.size, crop, longest, smooth, ground)._replace(details=details), False
         is_cut = second_decoder.reads(image.format) and image.mode == "RGB" and is_deep(image)
         if image.format == "JPEG" and not jpeg.has_plain_end(file):
             with DECODING.reserve(decoding_bytes(image)):

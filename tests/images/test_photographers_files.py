@@ -10,6 +10,8 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps, PngImagePlugin
 from support.pictures import difference, encoded, scene
 from support.raws import dng
@@ -142,6 +144,30 @@ def test_jpeg_xl():
     import pillow_jxl  # noqa: F401
 
     assert difference(cbir.load_image(encoded(PLAIN, "JXL", lossless=True)), PLAIN) == 0
+
+
+@given(st.sampled_from([(64, 64), (48, 40), (600, 400), (513, 7), (3, 8200), (256, 144)]), st.booleans())
+def test_a_jpeg_xl_states_its_size_before_it_is_decoded(size, use_container):
+    from cbir_faiss.images.jxl import stated_size
+
+    assert stated_size(io.BytesIO(encoded(Image.new("L", size), "JXL", effort=1, use_container=use_container))) == size
+
+
+def test_a_jpeg_xl_past_the_limit_is_refused_by_its_header():
+    square = 3 << 1 | (40_000 - 1) << 3 | 1 << 33
+    with pytest.raises(cbir.UnreadableImageError, match="40000×40000 pixels is past the limit"):
+        cbir.load_image(b"\xff\x0a" + square.to_bytes(40, "little"))
+
+
+def test_a_jpeg_xl_whose_black_would_be_lost_is_not_shown(data):
+    with pytest.raises(cbir.UnreadableImageError, match="CMYK"):
+        cbir.load_image(data / "formats" / "jxl" / "cmyk_layers.jxl")
+
+
+def test_premultiplied_planes():
+    half = np.dstack([PIXELS, np.full(PIXELS.shape[:2], 255)]).astype(np.uint16).transpose(2, 0, 1) << 7
+    shown = cbir.load_image(tiff(half, photometric="rgb", planarconfig="separate", extrasamples=[1]))
+    assert difference(shown, PIXELS / 2 + 128) < 1.5
 
 
 class TestRaw:
