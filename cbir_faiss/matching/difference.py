@@ -16,7 +16,7 @@ from cbir_faiss.matching.planes import plane_of
 _BLOCK, _STRIDE = 6, 4
 _TONES, _SAMPLES = 16, 80_000
 _SIGNATURE, _SIGNATURE_CELLS = 256, 500
-_PLAIN_TOLERANCE = 4.0
+_PLAIN_TOLERANCE, _EVEN = 4.0, 3.0
 
 
 def difference(overlay: Overlay) -> float:
@@ -38,7 +38,9 @@ def difference(overlay: Overlay) -> float:
     pattern = np.sqrt(np.abs(variance + their_variance - 2 * covariance) + 0.1 * (mean - their_mean) ** 2)
     # Resampling and compression leave more error where there is more contrast, so each block allows for its own.
     allowed = 7.3 + 0.16 * abs(brighter) + 0.34 * np.sqrt(variance if brighter > 0 else their_variance)
-    worst = max(worst, (pattern / allowed).max(initial=0))
+    # Even areas have no such excuse, and a faint shape shows only in their levels.
+    levels = np.abs(mean - their_mean)[np.maximum(variance, their_variance) < _EVEN**2]
+    worst = max(worst, (pattern / allowed).max(initial=0), levels.max(initial=0) / (9 + 0.7 * abs(brighter)))
     return float(worst if worst > 1 else max(worst, _worst_tint(overlay, theirs)))
 
 

@@ -13,6 +13,8 @@ from support.processes import cbir as run
 from support.processes import cbir_json
 
 import cbir_faiss as cbir
+from cbir_faiss.matching.alignment import Overlay
+from cbir_faiss.matching.difference import difference
 
 
 def indexed(folder):
@@ -78,6 +80,13 @@ def test_a_turned_copy_of_the_same_quality_is_no_original(folder, turn, size):
     Image.open(folder / "original.jpg").transpose(turn).save(folder / "a.jpg", quality=85)
     os.utime(folder / "a.jpg", (0, 0))
     assert groups_in(folder) == [["original.jpg", "a.jpg"]]
+
+
+def test_faint_shapes_tell_two_objects_apart(folder):
+    ours, theirs = (object_on_white(np.random.default_rng(seed)) for seed in (84, 180))
+    assert difference(Overlay(ours.convert("YCbCr"), theirs.convert("YCbCr"), np.eye(3), 0.7)) > 2
+    ours.save(folder / "a.jpg", quality=90), theirs.save(folder / "b.jpg", quality=90)
+    assert groups_in(folder) == []
 
 
 def test_a_master_beats_its_export_and_real_detail_beats_metadata(folder):
