@@ -1,73 +1,22 @@
 """The JSON API. Pictures come only as uploads or by id, so no request can name a file or a URL to open."""
 
-import posixpath
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import anyio.to_thread
-from fastapi import FastAPI, Form, HTTPException, Path, Request, Response, UploadFile
+from fastapi import FastAPI, HTTPException, Path, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict, Field
 
 from cbir_faiss import CbirError, ImageIndex, IndexNotFoundError, Photo, Query, StorageError, __version__
 from cbir_faiss.arguments import worker_count
 from cbir_faiss.collection import Answer, results
-from cbir_faiss.spelling import parse_crop, parse_weights, parse_where
+from cbir_faiss.spelling import parse_crop, parse_weights
 from cbir_faiss.web import schemas
 from cbir_faiss.web.bodies import BodyLimit, StrictJSON
+from cbir_faiss.web.forms import MOST_RESULTS, Match, Search, said
 
 PREFIX = "/api/v1"
-MOST_RESULTS, MOST_EXAMPLES, _LONGEST_TEXT = 1000, 32, 2000
-
-Text = Annotated[str, Field(max_length=_LONGEST_TEXT)]
-Texts = Annotated[list[Text], Field(max_length=MOST_EXAMPLES)]
-Uploads = Annotated[list[UploadFile], Field(max_length=MOST_EXAMPLES)]
-Id = Annotated[int, Field(ge=0, le=2**53)]
-
-
-class Filters(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # a mistyped filter must not pass for none
-
-    under: Text | None = Field(None, description="One of the index's folders, or a folder in one.")
-    taken: Text | None = Field(None, examples=["2019", "2019-06..2020-02-14"])
-    camera: Text | None = None
-    shape: Literal["landscape", "portrait", "square"] | None = None
-    min_megapixels: float | None = Field(None, ge=0, le=1e6)
-    where: Texts = Field([], description="KEY=VALUE")
-
-    def of(self, photos: ImageIndex) -> dict[str, Any]:
-        under = self.under and (
-            self.under if "://" in self.under else posixpath.normpath(self.under.replace("\\", "/"))
-        )
-        if under and not any(
-            f"{under}/".startswith(root.replace("\\", "/").rstrip("/") + "/") for root in photos.roots
-        ):
-            raise HTTPException(400, "`under` is in none of the index's folders.")
-        if under and "\0" in under:
-            raise HTTPException(400, "`under` holds a null character.")
-        plain = {name: getattr(self, name) for name in ("taken", "camera", "shape", "min_megapixels")}
-        return plain | {"under": under or None, "where": parse_where(self.where)}
-
-
-class Search(Filters):
-    image: Uploads = Field([], description="Examples.")
-    id: list[Id] = Field([], max_length=MOST_EXAMPLES, description="Indexed photos as examples.")
-    text: Text | None = None
-    unlike: Uploads = []
-    unlike_text: Texts = []
-    color: Texts = Field([], description="COLOR[:SHARE]")
-    method: Texts = Field([], description="NAME[:WEIGHT]")
-    k: int | None = Field(None, ge=1, le=MOST_RESULTS)
-    crop: Text | None = Field(None, description="X,Y,W,H")
-    exact: bool = False
-    expand: bool = False
-    threshold: float | None = Field(None, gt=0, le=1)
-    combine: Literal["and", "or"] = "and"
-
-
-class Match(Filters):
-    image: Uploads = Field(min_length=1)
 
 
 def api(index: Callable[[], ImageIndex], most_bytes: int) -> FastAPI:
@@ -92,8 +41,8 @@ def api(index: Callable[[], ImageIndex], most_bytes: int) -> FastAPI:
             raise HTTPException(404, f"The index has no photo {image_id}.")
         return photo
 
-    @app.post("/search", response_model=list[schemas.Hit])
-    async def search(form: Annotated[Search, Form(media_type="multipart/form-data")]) -> Response:
+    @app.post("/search", response_model=list[schemas.Hit], openapi_extra=Search.documented())
+    async def search(request: Request) -> Response:
         """The photos nearest to examples, words or colours, as `cbir search --json` gives them."""
 
         def work(photos: ImageIndex) -> Any:
@@ -112,10 +61,11 @@ def api(index: Callable[[], ImageIndex], most_bytes: int) -> FastAPI:
             )
             return results.hit_records(photos.search(query))
 
-        return await answered(work)
+        async with Search.sent_with(request) as form:
+            return await answered(work)
 
-    @app.post("/match", response_model=list[schemas.Answer])
-    async def match(form: Annotated[Match, Form(media_type="multipart/form-data")]) -> Response:
+    @app.post("/match", response_model=list[schemas.Answer], openapi_extra=Match.documented())
+    async def match(request: Request) -> Response:
         """The originals of each upload, as `cbir match --json` gives them."""
 
         def work(photos: ImageIndex) -> Any:
@@ -124,7 +74,8 @@ def api(index: Callable[[], ImageIndex], most_bytes: int) -> FastAPI:
                 [Answer(one.filename, photos.match(one.file.read(), **filters)) for one in form.image]
             )
 
-        return await answered(work)
+        async with Match.sent_with(request) as form:
+            return await answered(work)
 
     @app.get("/photos/{id}", response_model=schemas.Photo)
     async def photo(id: Annotated[int, Path(ge=0, le=2**53)]) -> Response:
@@ -147,7 +98,6 @@ def api(index: Callable[[], ImageIndex], most_bytes: int) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
-        faults = (f"{'.'.join(map(str, fault['loc'][1:]))}: {fault['msg']}" for fault in error.errors()[:5])
-        return StrictJSON({"detail": "; ".join(faults)}, 422)
+        return StrictJSON({"detail": said(error.errors())}, 422)
 
     return app
