@@ -85,7 +85,7 @@ def own_grain(ours: Saved, theirs: Saved, warp: np.ndarray) -> float:
     box = _patch(ours.grey, warp, theirs.grey.size)
     own, other = _coefficients(ours.grey.crop(box)), _coefficients(_laid(theirs.grey, warp, ours.grey.size, box))
     colors = np.maximum(np.asarray(ours.image.crop(box)), np.asarray(_laid(theirs.image, warp, ours.grey.size, box)))
-    unclipped = (_blocks(colors.max(axis=2)).max(axis=(1, 2)) < 250) & (np.minimum(own, other)[:, 0, 0] > 8 * 12)
+    unclipped = (_blocks(colors.max(axis=2)).max(axis=(1, 2)) < 250) & (np.minimum(own, other)[:, 0, 0] > 8 * 5)
     band = (_ORDERS > 1) & (_ORDERS < 5)
     own, other = own[unclipped][:, band], other[unclipped][:, band]
     if len(own) < 50:

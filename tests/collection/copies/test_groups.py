@@ -82,6 +82,14 @@ def test_a_turned_copy_of_the_same_quality_is_no_original(folder, turn, size):
     assert groups_in(folder) == [["original.jpg", "a.jpg"]]
 
 
+def test_undated_frames_of_a_night_scene_are_no_copies(folder):
+    night, random = np.full((256, 384, 3), 9, np.uint8), np.random.default_rng(0)
+    night[60:, 110:270] = random.integers(0, 256, (49, 40, 1)).repeat(4, 0).repeat(4, 1)
+    for name in "ab":
+        grainy(night, random).save(folder / f"{name}.jpg", quality=90)
+    assert groups_in(folder) == []
+
+
 def test_faint_shapes_tell_two_objects_apart(folder):
     ours, theirs = (object_on_white(np.random.default_rng(seed)) for seed in (84, 180))
     assert difference(Overlay(ours.convert("YCbCr"), theirs.convert("YCbCr"), np.eye(3), 0.7)) > 2
