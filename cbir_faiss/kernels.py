@@ -22,7 +22,16 @@ def kernel(function: Function) -> Function:
 
     Threads give the parallelism: `parallel=True` would load a second OpenMP runtime beside FAISS's.
     """
-    compiled = numba.njit(function, nogil=True, fastmath=_FASTMATH, error_model="numpy")
+    return _compiled(function, nogil=True)
+
+
+def brief_kernel(function: Function) -> Function:
+    """For a few microseconds of work. It keeps the GIL, which would take far longer to get back from another thread."""
+    return _compiled(function, nogil=False)
+
+
+def _compiled(function: Function, nogil: bool) -> Function:
+    compiled = numba.njit(function, nogil=nogil, fastmath=_FASTMATH, error_model="numpy")
     with contextlib.suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)

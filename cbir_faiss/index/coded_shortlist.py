@@ -22,7 +22,7 @@ from cbir_faiss.index.shortlist import (
     list_count,
     training_rows,
 )
-from cbir_faiss.kernels import kernel, read_only
+from cbir_faiss.kernels import brief_kernel, read_only
 from cbir_faiss.metrics import Metric
 
 _LEAST_VARIANCE = 0.0007  # a weaker axis costs more to scan than it saves in re-ranking
@@ -142,7 +142,7 @@ class CodedShortlist(Shortlist):
         return min(breadth, len(self._codec.list_biases)) * (self._row_cost * self.settings.covered + 250)
 
 
-@kernel
+@brief_kernel
 def _merged(
     rows: np.ndarray, scores: np.ndarray, other_rows: np.ndarray, other_scores: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

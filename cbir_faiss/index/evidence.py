@@ -6,10 +6,10 @@ lists. The later they stand, the more of their like lie beyond the end.
 
 import numpy as np
 
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import brief_kernel
 
 
-@kernel
+@brief_kernel
 def usable(candidates: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
     """The first `most` allowed candidates."""
     rows, count = np.empty(most, np.int64), 0
@@ -20,7 +20,7 @@ def usable(candidates: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray
     return rows[:count]
 
 
-@kernel
+@brief_kernel
 def recalled(rows: np.ndarray, earlier: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distances of those rows that were measured `earlier`, and the places of the others.
 
@@ -38,7 +38,7 @@ def recalled(rows: np.ndarray, earlier: np.ndarray, distances: np.ndarray) -> tu
     return known, unknown[:count]
 
 
-@kernel
+@brief_kernel
 def depths(
     distances: np.ndarray, rows: np.ndarray, witnesses: int, homes: np.ndarray, lists: np.ndarray, list_count: int
 ) -> tuple[float, float, float]:
@@ -68,7 +68,7 @@ def depths(
     return in_lists / count + 0.5, in_shortlist / count - (witnesses - 1) / 2, best[9]
 
 
-@kernel
+@brief_kernel
 def overlooked(strays: np.ndarray, measured: np.ndarray, covered: int, allowed: np.ndarray) -> np.ndarray:
     """The allowed strays that were not measured, then the allowed rows that FAISS does not hold yet."""
     is_measured = np.zeros(len(strays), np.bool_)

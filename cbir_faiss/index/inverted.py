@@ -6,7 +6,7 @@ import faiss
 import numpy as np
 
 from cbir_faiss.index.rows import Selection
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import brief_kernel
 from cbir_faiss.metrics.prefetch import CACHE_LINE, prefetch
 
 _ANNOUNCED_BYTES, _ANNOUNCED_IDS = 1024, 40
@@ -31,7 +31,7 @@ def addresses(index: Any) -> np.ndarray:
     return found
 
 
-@kernel
+@brief_kernel
 def announce(addresses: np.ndarray, lists: np.ndarray) -> None:
     """Ask memory for what FAISS would wait for: each list's first codes, and the ids of the likeliest lists."""
     for place in range(len(lists)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.index.rows import Rows, Selection
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import brief_kernel, kernel
 from cbir_faiss.metrics import Metric
 
 QUERY_BLOCK = 16  # these queries stay in the first-level cache while each row is read once
@@ -69,7 +69,7 @@ def within(
     return numbers[order].searchsorted(np.arange(len(queries) + 1)), distances[order], ids[order]
 
 
-@kernel
+@brief_kernel
 def _offer(
     heap_distances: np.ndarray,
     heap_ids: np.ndarray,
@@ -94,7 +94,7 @@ def _offer(
                 _sift_down(best, best_ids, k, 0, distance, ids[rows[position]])
 
 
-@kernel
+@brief_kernel
 def _sort(heap_distances: np.ndarray, heap_ids: np.ndarray, sizes: np.ndarray, missing: np.float32) -> None:
     for query in range(len(sizes)):
         best, best_ids, size = heap_distances[query], heap_ids[query], sizes[query]

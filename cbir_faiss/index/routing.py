@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbir_faiss.index.codec import BIAS_CODES, PAIR, Codec
-from cbir_faiss.kernels import copy_into, kernel
+from cbir_faiss.kernels import brief_kernel, copy_into, kernel
 
 BIAS_DIMS = BIAS_CODES * PAIR
 _TOGETHER = 8
@@ -82,7 +82,7 @@ def _add_columns(scores: np.ndarray, query: np.ndarray, steps: np.ndarray, centr
         scores[home] += total + g * f32(centroids[6, home]) + h * f32(centroids[7, home])
 
 
-@kernel
+@brief_kernel
 def _choose(
     routes: np.ndarray, centroids: np.ndarray, list_biases: np.ndarray, probes: int, probed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -2,11 +2,12 @@
 
 Usage: many.py          batches
        many.py http     throughput, and memory over 100,000 requests while refreshes run
+       many.py http rates    only the throughput
 """
 
-import http.client
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -52,9 +53,16 @@ def over_http(index: cbir.ImageIndex) -> None:
     local = threading.local()
 
     def post(form: tuple[bytes, str]) -> None:
-        connection = vars(local).setdefault("connection", http.client.HTTPConnection(address))
-        connection.request("POST", "/api/v1/search", form[0], {"content-type": form[1]})
-        assert (answer := connection.getresponse()).read() and answer.status == 200
+        """Bare sockets, because the client's work comes out of the server's two cores."""
+        if not hasattr(local, "stream"):
+            host, _, port = address.rpartition(":")
+            local.stream = socket.create_connection((host, int(port))).makefile("rwb")
+        head = f"POST /api/v1/search HTTP/1.1\r\nhost: {address}\r\ncontent-type: {form[1]}\r\n"
+        local.stream.write(f"{head}content-length: {len(form[0])}\r\n\r\n".encode() + form[0])
+        local.stream.flush()
+        answer = b"".join(iter(local.stream.readline, b"\r\n"))
+        assert answer.startswith(b"HTTP/1.1 200")
+        local.stream.read(int(re.search(rb"content-length: (\d+)", answer)[1]))
 
     try:
         with ThreadPoolExecutor(4) as pool:
@@ -70,10 +78,12 @@ def over_http(index: cbir.ImageIndex) -> None:
                         "library": lambda i=images: [*pool.map(index.search, i)],
                         "http": lambda f=forms: [*pool.map(post, f)],
                     },
-                    2,
+                    5,
                 )
                 rate, share = len(paths) / taken["http"], taken["library"] / taken["http"]
                 print(f"{kind}: {rate:.0f} requests/s, {share:.0%} of the library's", flush=True)
+            if "rates" in sys.argv:
+                return
             by_id = [urllib3.encode_multipart_formdata({"id": str(photo.id)}) for photo in index.photos(limit=1000)]
             tiny = [
                 urllib3.encode_multipart_formdata({"image": ("q.jpg", Path(p).read_bytes())})
@@ -96,4 +106,4 @@ def over_http(index: cbir.ImageIndex) -> None:
 
 if __name__ == "__main__":
     cbir.ImageIndex.update(INDEX, collages(10_000), initial="color-texture")
-    (over_http if sys.argv[1:] == ["http"] else batches)(cbir.ImageIndex(INDEX))
+    (over_http if sys.argv[1:2] == ["http"] else batches)(cbir.ImageIndex(INDEX))
