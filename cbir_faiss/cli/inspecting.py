@@ -41,7 +41,7 @@ def info(index: options.Index = "default", json: options.Json = False) -> None:
     lines = [
         f"Index     {facts['path']} (format {facts['format']}, {decimal(facts['bytes'])})",
         f"Images    {facts['images']:,} ({facts['failed']:,} failed, {facts['skipped']:,} skipped)",
-        *(f"Folder    {root}" for root in facts["roots"]),
+        *(f"Folder    {root}{' (unfinished)' * (root in facts['unfinished'])}" for root in facts["roots"]),
         *(f"Excluded  {path}" for path in facts["excluded"]),
     ]
     print("\n".join(map(printable, lines)), end="\n\n")

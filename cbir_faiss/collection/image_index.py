@@ -4,7 +4,7 @@ import contextlib
 import copy
 import itertools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, Self
@@ -16,9 +16,10 @@ from PIL import Image
 from cbir_faiss.arguments import positive, worker_count
 from cbir_faiss.collection.copies.group import Group
 from cbir_faiss.collection.match.matches import Answer, Match
-from cbir_faiss.collection.originals import Example, indexed_photo, meant_picture, open_unchanged, picture_of
-from cbir_faiss.collection.search.examples import Examples
+from cbir_faiss.collection.originals import Example, indexed_photo, is_edited, meant_picture, open_unchanged, picture_of
+from cbir_faiss.collection.search.examples import Examples, as_list
 from cbir_faiss.collection.search.hits import Hits
+from cbir_faiss.collection.search.likeness import Likeness, likeness
 from cbir_faiss.collection.search.query import MethodChoice, Query, queries_of, query_of
 from cbir_faiss.collection.search.run import search, search_many
 from cbir_faiss.collection.sync import folders as folder_changes
@@ -27,7 +28,7 @@ from cbir_faiss.collection.sync.method_choice import choose_methods
 from cbir_faiss.collection.sync.report import SyncReport
 from cbir_faiss.collection.sync.run import Sync
 from cbir_faiss.collection.upkeep import export, verify
-from cbir_faiss.collection.upkeep.summary import summary
+from cbir_faiss.collection.upkeep.summary import RootState, root_states, summary
 from cbir_faiss.describing.pipeline import Pipeline
 from cbir_faiss.errors import IndexNotFoundError, InvalidInputError
 from cbir_faiss.images import MAX_SIDE, Crop
@@ -148,6 +149,22 @@ class ImageIndex:
     def roots(self) -> list[str]:
         with self._reader.snapshot() as snapshot:
             return [shown(root) for root in snapshot.catalog.roots.all().values()]
+
+    @property
+    def revision(self) -> Hashable:
+        """It changes with every commit, so it tells how long an answer stays good."""
+        with self._reader.snapshot() as snapshot:
+            return snapshot.revision
+
+    def root_states(self) -> list[RootState]:
+        """For each of `roots`: its number of photos, and whether it is unfinished or offline."""
+        with self._reader.snapshot() as snapshot:
+            return root_states(snapshot.catalog)
+
+    def cameras(self) -> list[str]:
+        """Those that took the photos, for `camera`."""
+        with self._reader.snapshot() as snapshot:
+            return snapshot.catalog.cameras()
 
     def method(self, name: str) -> Method:
         """One of the index's methods, with the parameters that it recorded."""
@@ -376,6 +393,16 @@ class ImageIndex:
         """The colours behind the distance between two pictures. None if the method has no colours."""
         contexts = ImageContext(self.picture(query, crop=crop)), ImageContext(self.picture(match))
         return explain(self.method(method), *contexts)
+
+    def likeness(self, examples: Examples, match: Example, method: str, *, crop: Crop | None = None) -> Likeness:
+        """What a match shares with the nearest of the examples, and where. `crop` applies to the first."""
+        with self._reader.snapshot() as snapshot:
+            return likeness(snapshot, as_list(examples), match, method, crop)
+
+    @staticmethod
+    def is_edited(photo: Photo) -> bool:
+        """Whether the photo's file is there, and holds something other than what was indexed."""
+        return is_edited(photo)
 
     @staticmethod
     def original(photo: Photo) -> IO[bytes]:

@@ -18,6 +18,7 @@ class Annular(BinnedMethod):
     rings: int = 4
 
     name = "annular"
+    finds = "Same rings of colour"
     summary = "Each colour's pixels, counted in rings around its centre."
     metric = Euclidean()
     built_by_default = True

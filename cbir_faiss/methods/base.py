@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -37,6 +37,10 @@ class Method(ABC):
     name: ClassVar[str]
     summary: ClassVar[str]
     """One line for people who choose between methods."""
+    finds: ClassVar[str] = ""
+    """What it finds, in a few words, for lists of methods."""
+    aspects: ClassVar[Mapping[str, slice]] = {}
+    """Named parts of the descriptor, by which matches are explained."""
     metric: ClassVar[Metric]
     version: ClassVar[int] = 1
     """Indexes record this. Raise it with any change that gives an image another descriptor."""
@@ -81,10 +85,12 @@ class Method(ABC):
         """One row for each picture, on all cores. With what follows, it makes a scikit-learn transformer."""
 
         def rows(batch: Sequence[ImageSource]) -> np.ndarray:
-            return self.describe_batch([ImageContext(read_picture(image).image) for image in batch])
+            # Pictures that are held together take fresh pages of memory, which costs a quick method more than it gains.
+            contexts = (ImageContext(read_picture(image).image) for image in batch)
+            return np.concatenate([self.describe_batch(some) for some in chunks(contexts, 8 if self.is_slow else 1)])
 
         workers = worker_count(jobs)
-        found = in_order(rows, chunks(map(detached, each_of(images)), chunk_size(images, 8, workers)), workers)
+        found = in_order(rows, chunks(map(detached, each_of(images)), chunk_size(images, 16, workers)), workers)
         return np.concatenate([np.empty((0, self.dim), np.float32), *found])
 
     def fit(self, images: object, labels: object = None) -> Self:
@@ -154,6 +160,10 @@ class PaletteMethod(Method):
     @abstractmethod
     def main_colors(self, context: ImageContext, count: int) -> dict[str, float]:
         """Percentages by hex colour, largest first."""
+
+    @abstractmethod
+    def shared_colors(self, first: np.ndarray, second: np.ndarray) -> list[tuple[str, float]]:
+        """Hex colours that two descriptors have nearly alike, with the share that both hold, largest first."""
 
 
 class KeypointMethod(Method):

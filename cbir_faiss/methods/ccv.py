@@ -24,6 +24,7 @@ class Ccv(Method):
     """The share of the picture that a region must cover to count as large."""
 
     name = "ccv"
+    finds = "Same solid areas"
     summary = "Colours, split by whether they form large regions or specks."
     metric = Intersection()
 

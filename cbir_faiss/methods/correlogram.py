@@ -20,6 +20,7 @@ class Correlogram(Method):
     distances: tuple[int, ...] = (1, 3, 5, 7)
 
     name = "correlogram"
+    finds = "Same patches of colour"
     summary = "How likely each colour is to recur a few pixels away."
     metric = ChiSquare()
     built_by_default = True

@@ -1,8 +1,11 @@
-"""Why two pictures are as near as they are, colour by colour."""
+"""Why two pictures are as near as they are: by colour, by aspect and by place."""
 
 import dataclasses
+import itertools
+from typing import cast
 
 import numpy as np
+from PIL import Image
 
 from cbir_faiss.methods.base import Method
 from cbir_faiss.methods.context import ImageContext
@@ -58,6 +61,26 @@ def explain(method: Method, first: ImageContext, second: ImageContext) -> Explan
         maps[0].spread_name,
         None if spreads is None else descriptors[:, spreads][:, shown],
     )
+
+
+def aspect_distances(method: Method, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """For each of the method's aspects, how far apart two descriptors would be if they differed in it alone."""
+    differing = np.zeros((len(method.aspects), method.dim), bool)
+    for row, entries in zip(differing, method.aspects.values(), strict=True):
+        row[entries] = True
+    return _distances_if(method, ours, theirs, differing)
+
+
+def support(method: Method, picture: Image.Image, other: np.ndarray) -> np.ndarray:
+    """For a grid of cells, from 0 to 1: how far from `other` the picture lies once that cell is hidden."""
+    cells = 4 if method.is_slow else 6
+    across, down = (np.linspace(0, side, cells + 1).round().astype(int).tolist() for side in picture.size)
+    plain, versions = picture.resize((1, 1), Image.Resampling.BOX).getpixel((0, 0)), []
+    for (top, bottom), (left, right) in itertools.product(itertools.pairwise(down), itertools.pairwise(across)):
+        versions.append(picture.copy())
+        versions[-1].paste(cast(tuple[int, ...], plain), (left, top, right, bottom))
+    distances = method.metric.distances(other, method.describe_batch([*map(ImageContext, versions)]))
+    return (distances - distances.min()).reshape(cells, cells) / (np.ptp(distances) or 1)
 
 
 def _distances_if(method: Method, ours: np.ndarray, theirs: np.ndarray, differing: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ class Histogram(BinnedMethod):
     """Each bin's share of the pixels."""
 
     name = "histogram"
+    finds = "Same colours"
     summary = "How much of each colour there is, wherever it lies."
     metric = Intersection()
     built_by_default = True

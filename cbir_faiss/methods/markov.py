@@ -30,6 +30,7 @@ class Msf(BinnedMethod):
     steps: int = 50
 
     name = "msf"
+    finds = "Same colour borders"
     summary = "Which colours border on which, as a random walk over the picture."
     metric = ChiSquare()
     built_by_default = True
@@ -55,6 +56,7 @@ class Remsf(Msf):
     regions: int = _REGIONS
 
     name = "remsf"
+    finds = "Same borders, centre first"
     summary = "Which colours border on which, with the centre counting most."
 
     def __post_init__(self) -> None:
@@ -70,6 +72,7 @@ class Mdmsf(Msf):
     """MSF with a chain of its own for pairs side by side, stacked, and on each diagonal (after Lee et al., 2012)."""
 
     name = "mdmsf"
+    finds = "Same borders, by direction"
     summary = "Which colours border on which, and in which direction."
     built_by_default = False
 

@@ -1,6 +1,8 @@
 """Kekre and Patil's row and column statistics. All are population statistics of samples from 0 to 255."""
 
 import dataclasses
+import itertools
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,7 +17,12 @@ class RowColMean(Method):
     """The standard deviation of the row means and of the column means, for R, G and B (§II)."""
 
     name = "row-col-mean"
+    finds = "Same bands of colour"
     summary = "How much the colour changes from row to row and column to column."
+    aspects: ClassVar = {
+        f"{channel}, from {line} to {line}": slice(place, place + 1)
+        for place, (channel, line) in enumerate(itertools.product(("Red", "Green", "Blue"), ("row", "column")))
+    }
     metric = Euclidean()
     built_by_default = True
 
@@ -32,6 +39,7 @@ class RowColVariance(RowColMean):
     """The same for the row and column variances (§III)."""
 
     name = "row-col-variance"
+    finds = "Same bands of contrast"
     summary = "How much the contrast changes from row to row and column to column."
 
     def describe(self, context: ImageContext) -> np.ndarray:

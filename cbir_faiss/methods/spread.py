@@ -39,6 +39,7 @@ class Sch(SpreadMethod):
     """σ = √(V / N) (eq. 3, 5). The paper's σ is in pixels; dividing by √N lets sizes differ."""
 
     name = "sch"
+    finds = "Same colours and reach"
     summary = "Colours, and how far across the picture each one reaches."
     spread_name = "Spread σ, as a share of the picture's side"
 
@@ -51,6 +52,7 @@ class Geostat(SpreadMethod):
     """Looseness L = 2π·V / A (eq. 11), which is 1 for a disc of any size."""
 
     name = "geostat"
+    finds = "Same colours and compactness"
     summary = "Colours, and whether each one is a compact patch or scattered."
     spread_name = "Looseness L, which is 1 for a disc"
 

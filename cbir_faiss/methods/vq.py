@@ -17,6 +17,7 @@ SIDE, WORDS = 4, 512
 @dataclasses.dataclass(frozen=True)
 class Vq(Method):
     name = "vq"
+    finds = "Same small patterns"
     summary = "How often each small pattern of colour occurs, wherever it lies."
     metric = Intersection()
 

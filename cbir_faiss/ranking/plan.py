@@ -9,7 +9,7 @@ from cbir_faiss.arguments import positive
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.index import staleness
 from cbir_faiss.ranking.expansion import POOL, expanded
-from cbir_faiss.ranking.fusion import relative, score
+from cbir_faiss.ranking.fusion import distances_to, score, thresholded
 from cbir_faiss.ranking.scored import Scored
 from cbir_faiss.ranking.terms import Term
 
@@ -51,21 +51,30 @@ class Plan:
         return DEFAULT_K if self.k is None and self.threshold is None else self.k
 
 
-def rank(terms: Sequence[Term], plan: Plan, without: np.ndarray) -> Scored:
-    """The images that pass the threshold, or else at least the best k; never those `without`.
+def within_threshold(
+    terms: Sequence[Term], threshold: float, combine: str, without: np.ndarray
+) -> tuple[Scored, np.ndarray]:
+    """The images that pass, never those `without`; and the distance under which each term passes one.
 
-    A filter only narrows, so the largest distance and the neighbours come from the whole index.
+    A filter only narrows, so the largest distance comes from the whole index.
     """
-    is_filtered = any(term.among is not None for term in terms)
-    unfiltered = [dataclasses.replace(term, among=None) for term in terms] if is_filtered else terms
-    if plan.threshold is not None:
-        scored = score(unfiltered, _scorable(unfiltered, None, without))
-        shares = relative(scored.distances, plan.combine)
-        scored = (scored._replace(scores=shares) if len(terms) > 1 else scored).take(shares < plan.threshold)
-        return _passing(terms, scored)
+    unfiltered = _unfiltered(terms)
+    ids = _scorable(unfiltered, None, without)
+    distances = distances_to(unfiltered, ids)
+    largest = distances.max(axis=1, initial=0)
+    return _passing(terms, thresholded(ids, distances, largest, threshold, combine)), threshold * largest
+
+
+def _unfiltered(terms: Sequence[Term]) -> Sequence[Term]:
+    return [term if term.among is None else dataclasses.replace(term, among=None) for term in terms]
+
+
+def rank(terms: Sequence[Term], plan: Plan, without: np.ndarray) -> Scored:
+    """At least the best k, never those `without`. A filter only narrows, so neighbours come from the whole index."""
     k = plan.k or DEFAULT_K
     if not plan.expand:
         return _nearest(terms, k, without, plan.exact)
+    unfiltered, is_filtered = _unfiltered(terms), any(term.among is not None for term in terms)
     scored = expanded(unfiltered, _nearest(unfiltered, max(k, POOL), without, plan.exact))
     return _passing(terms, scored).joined(_nearest(terms, k, without, plan.exact)) if is_filtered else scored
 

@@ -114,6 +114,10 @@ class Catalog:
             found.update(roots[root] + folder for folder in enclosing_folders(parent) if parent)
         return [shown(folder) for folder in sorted(found)]
 
+    def cameras(self) -> list[str]:
+        known = f"SELECT DISTINCT camera FROM {_PRESENT} AND camera IS NOT NULL ORDER BY camera"
+        return [camera for (camera,) in self.tables.execute(known)]
+
     def failures(self, roots: Iterable[int] | None = None) -> list[Failure]:
         sql, values = EVERYTHING if roots is None else one_of("root", roots)
         rows = self.tables.execute(

@@ -122,6 +122,9 @@ class Changes:
     def pending(self) -> Files:
         return self._files("pending")
 
+    def roots_with_pending(self) -> list[int]:
+        return self.tables.integers("SELECT DISTINCT root FROM pending").tolist()
+
     def note_pending(self, file: File) -> None:
         self.tables.insert("pending", file.columns | {"id": file.id, "hash": file.hash})
 

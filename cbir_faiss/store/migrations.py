@@ -58,6 +58,7 @@ CATALOG_SCRIPTS = (
     CREATE TABLE held (id INTEGER PRIMARY KEY, root INTEGER NOT NULL, path BLOB NOT NULL, since INTEGER NOT NULL);
     CREATE INDEX held_by_path ON held (root, path, since);
     CREATE TRIGGER held_removed AFTER DELETE ON files BEGIN DELETE FROM held WHERE id = old.id; END;
+    ALTER TABLE roots ADD COLUMN is_unfinished INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE excluded ADD COLUMN inode TEXT;
     CREATE TABLE withheld (
         location BLOB PRIMARY KEY, size INTEGER NOT NULL, hash BLOB NOT NULL, is_unique INTEGER NOT NULL

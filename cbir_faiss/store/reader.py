@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -75,6 +75,10 @@ class Snapshot:
         self.catalog = catalog
         self.methods = commit.methods
         self._reader, self._commit = reader, commit
+
+    @property
+    def revision(self) -> Hashable:
+        return self._commit.mark or repr(self.methods)  # format 1 marks no commit
 
     @property
     def default_method(self) -> str:

@@ -51,6 +51,18 @@ class Roots:
     def __len__(self) -> int:
         return self._tables.value("SELECT count(*) FROM roots")
 
+    def unfinished(self) -> set[int]:
+        """Those with files that no run has got to yet."""
+        return set(self._tables.integers("SELECT id FROM roots WHERE is_unfinished").tolist())
+
+    def mark_unfinished(self, roots: Iterable[int], is_unfinished: bool = True) -> None:
+        known = self.unfinished()
+        for root in set(roots) - known if is_unfinished else set(roots) & known:
+            self._tables.execute("UPDATE roots SET is_unfinished = ? WHERE id = ?", (is_unfinished, root))
+
+    def count(self, root: int) -> int:
+        return self._tables.value("SELECT count(*) FROM files WHERE root = ?", (root,))
+
     def location(self, root: int) -> bytes:
         return self._tables.value("SELECT location FROM roots WHERE id = ?", (root,))
 

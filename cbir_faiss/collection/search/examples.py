@@ -36,7 +36,9 @@ class Described:
                     return index.metric.checked(index.descriptors([self._source.id]))[0]
                 except InvalidInputError:
                     raise stored.damage from None
-        method = stored.describer()
-        if self._context is None:
-            self._context = ImageContext(picture_of(self._snapshot, self._source, self._crop).image)
-        return method.describe_batch([self._context])[0]
+        return stored.describer().describe_batch([self.context])[0]
+
+    @property
+    def context(self) -> ImageContext:
+        self._context = self._context or ImageContext(picture_of(self._snapshot, self._source, self._crop).image)
+        return self._context

@@ -19,16 +19,20 @@ class Hit(Photo):
     distances: dict[str, float] = dataclasses.field(hash=False)
     """Each method's own distance."""
     shares: dict[str, float] = dataclasses.field(hash=False)
-    """Each method's share of the fused score. They sum to 1."""
+    """Each method's share of the fused score. They sum to 1. Under a threshold, the deciding method has it all."""
 
 
 class Hits(list[Hit]):
     """A search's results, nearest first."""
 
-    def __init__(self, hits: Iterable[Hit] = (), matches: int | None = None) -> None:
+    def __init__(
+        self, hits: Iterable[Hit] = (), matches: int | None = None, limits: Mapping[str, float] | None = None
+    ) -> None:
         super().__init__(hits)
         self.matches = len(self) if matches is None else matches
         """How many photos passed the threshold, before `k` cut the list short."""
+        self.limits = dict(limits or {})
+        """With a threshold: the distance under which each method passes a photo."""
 
 
 def hits_of(snapshot: Snapshot, names: Mapping[str, str], scored: Scored, k: int | None) -> list[Hit]:

@@ -7,7 +7,7 @@ from cbir_faiss.collection.search.hits import Hits, hits_of
 from cbir_faiss.collection.search.query import Query
 from cbir_faiss.collection.search.terms import Prepared, prepared
 from cbir_faiss.index.parallel import one_faiss_thread
-from cbir_faiss.ranking.plan import rank
+from cbir_faiss.ranking.plan import rank, within_threshold
 from cbir_faiss.ranking.terms import look_up_together
 from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.threads import chunks, in_order
@@ -34,6 +34,9 @@ def search_many(
 
 
 def _hits(snapshot: Snapshot, ready: Prepared) -> Hits:
-    query = ready.query
-    scored = rank(list(ready.terms.values()), query, ready.own_files)
-    return Hits(hits_of(snapshot, ready.methods, scored, query.limit), len(scored.ids) if query.threshold else None)
+    query, terms = ready.query, list(ready.terms.values())
+    if query.threshold is None:
+        return Hits(hits_of(snapshot, ready.methods, rank(terms, query, ready.own_files), query.limit))
+    scored, limits = within_threshold(terms, query.threshold, query.combine, ready.own_files)
+    hits = hits_of(snapshot, ready.methods, scored, query.limit)
+    return Hits(hits, len(scored.ids), dict(zip(ready.terms, limits.tolist(), strict=True)))

@@ -33,7 +33,7 @@ def add(writer: Writer, paths: Iterable[PathLike]) -> set[int]:
         )
         if not (is_root or is_inside):
             require_source(path)
-            roots.make(location)
+            roots.mark_unfinished([roots.make(location)])
             if found := _identity(location):
                 by_identity[found] = location
             _absorb_files(writer.catalog, location)

@@ -17,6 +17,7 @@ from cbir_faiss.describing.pipeline import Pipeline
 from cbir_faiss.errors import CbirError
 from cbir_faiss.methods import Method
 from cbir_faiss.progress import Progress
+from cbir_faiss.sources.locations import spellings
 from cbir_faiss.store import shortlists
 from cbir_faiss.store.changes import Changes
 from cbir_faiss.store.records import File
@@ -55,6 +56,7 @@ class Sync:
         self._read_lacking_details()
         # Gaps are found first, so that a method that fails on a new file does not get it twice in one run.
         gaps = self._gaps()
+        self._catalog.roots.mark_unfinished(self._changes.roots_with_pending())
         if put_off := self._describe_pending():
             self._changes.forget_pending()
             shortlists.update(self._writer, self._pipeline.progress)
@@ -72,6 +74,8 @@ class Sync:
         if self._pipeline.gave_up:
             report.stopped_early = True
             report.warn("The run stopped early, because no files were coming through. Run it again to go on.")
+        if not report.stopped_early:
+            self._catalog.roots.mark_unfinished(self._fully_read(roots), False)
         for old, new in renamed_roots(self._catalog.roots, roots) if report.added else ():
             report.warn(
                 f"{new} holds the photos of {old}, which is offline, so they are in the index twice. "
@@ -83,6 +87,11 @@ class Sync:
         report.skipped = sum(failure.is_skipped for failure in report.failures)
         report.failed = len(report.failures) - report.skipped
         return report
+
+    def _fully_read(self, roots: Collection[int]) -> set[int]:
+        missed = [*self._report.offline, *(failure.path for failure in self._report.postponed)]
+        spans = (self._catalog.roots.enclosing(next(spellings(path))) for path in missed)
+        return set(roots) - {span.root for span in spans if span}
 
     def _describe_pending(self) -> int:
         """Returns the number of images for which slow methods were put off."""

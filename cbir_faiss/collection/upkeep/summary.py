@@ -2,12 +2,40 @@
 
 import contextlib
 import json
-from typing import Any
+import os
+from typing import Any, NamedTuple
 
 from cbir_faiss.errors import CbirError
-from cbir_faiss.sources.locations import shown
+from cbir_faiss.sources.locations import is_url, shown
+from cbir_faiss.store.catalog import Catalog
 from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import FAILED_KINDS, SKIPPED_KINDS
+
+
+class RootState(NamedTuple):
+    path: str
+    photos: int
+    is_unfinished: bool
+    """Whether a run was stopped before it had read all of it."""
+    is_offline: bool
+    """Whether it is missing now, or is an empty mount point. Object storage is not asked."""
+
+
+def root_states(catalog: Catalog) -> list[RootState]:
+    states, unfinished = [], catalog.roots.unfinished()
+    for root, location in catalog.roots.all().items():
+        count = catalog.roots.count(root)
+        is_offline = not is_url(location) and _is_offline(shown(location), count)
+        states.append(RootState(shown(location), count, root in unfinished, is_offline))
+    return states
+
+
+def _is_offline(path: str, photos: int) -> bool:
+    try:
+        with os.scandir(path) as entries:
+            return bool(photos) and next(entries, None) is None
+    except OSError:
+        return not os.path.isfile(path)
 
 
 def summary(snapshot: Snapshot) -> dict[str, Any]:
@@ -25,6 +53,7 @@ def summary(snapshot: Snapshot) -> dict[str, Any]:
         "without_details": catalog.count_without_details(),
         "bytes": size,
         "roots": [shown(root) for root in catalog.roots.all().values()],
+        "unfinished": [shown(catalog.roots.location(root)) for root in sorted(catalog.roots.unfinished())],
         "excluded": [shown(location) for location in catalog.exclusions.all()],
         "held": catalog.count_held(),
         "methods": list(snapshot.methods),

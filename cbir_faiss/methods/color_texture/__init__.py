@@ -6,6 +6,7 @@
 import dataclasses
 import functools
 from importlib import resources
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,7 +34,12 @@ def _constants() -> Constants:
 @dataclasses.dataclass(frozen=True)
 class ColorTexture(Method):
     name = "color-texture"
+    finds = "Looks alike"
     summary = "Colour, texture and rough layout together: the best all-round choice."
+    aspects: ClassVar = {
+        "Texture, layout and their colours": slice(PROJECTED),
+        "Overall colour": slice(PROJECTED, None),
+    }
     metric = Euclidean()
     built_by_default = True
 

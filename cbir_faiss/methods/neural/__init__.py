@@ -57,6 +57,7 @@ class Dinov2(_Network):
     model: str = "facebook/dinov2-small"
 
     name = "dinov2"
+    finds = "Same subject"
     summary = "What the picture shows, whatever its colours. A neural network; needs the 'neural' extra."
     usual_dim = 384
 
@@ -70,6 +71,7 @@ class Siglip(_Network, WordMethod):
     """Pairs of tokens that each layer merges. More are quicker."""
 
     name = "siglip"
+    finds = "Same description"
     summary = "What the picture shows, also for a search by words. A neural network; needs the 'neural' extra."
     usual_dim = 768
 

@@ -35,3 +35,7 @@ def from_srgb(colors: np.ndarray) -> np.ndarray:
 def to_srgb(points: np.ndarray) -> np.ndarray:
     linear = ((points @ np.linalg.inv(_AXES) + _BLACK) ** 3 - _FLARE) @ np.linalg.inv(_LMS.T)
     return np.rint(np.interp(linear, _LINEAR, np.arange(256))).astype(np.uint8)
+
+
+def hex_colors(points: np.ndarray) -> list[str]:
+    return [f"#{rgb.tobytes().hex()}" for rgb in to_srgb(points)]
