@@ -1,4 +1,4 @@
-"""Options as the command line and the HTTP API both spell them."""
+"""Options as people spell them on the command line, in the HTTP API and on the page."""
 
 from cbir_faiss.errors import InvalidInputError
 
@@ -39,3 +39,16 @@ def parse_where(settings: list[str] | None) -> dict[str, list[str]]:
     for name, value in parse_pairs(settings):
         wanted.setdefault(name, []).append(value)
     return wanted
+
+
+def typed_path(text: str) -> str:
+    """A path as people paste it: file managers add quotes, or give a `file://` address."""
+    path = text.strip()
+    if len(path) > 1 and path[0] + path[-1] in ('""', "''", "“”", "‘’"):
+        path = path[1:-1]
+    if not path.lower().startswith("file://"):
+        return path
+    from urllib.request import url2pathname  # slow to import
+
+    host, slash, rest = path[len("file://") :].partition("/")
+    return url2pathname(("" if host in ("", "localhost") else f"//{host}") + slash + rest)

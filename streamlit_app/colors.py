@@ -5,41 +5,38 @@ import itertools
 
 import streamlit as st
 
-from cbir_faiss import CbirError, Photo
+from cbir_faiss import Photo
 from cbir_faiss.collection.results import hit_rows
 from cbir_faiss.methods.wishes import parse
 
 from . import results, widgets
-from .markdown import plain
-from .state import NO_QUERY, Visit, bound, change
+from .state import NO_QUERY, bound, change, errors_kept
+from .visit import Visit
 
 _STARTER = ("#d2691e:50", "#008080:30")
 _MOST = 6
 
 
 def start() -> None:
-    change(**NO_QUERY | {"color": _STARTER, "view": ""})
+    change(**NO_QUERY | {"color": st.session_state.get("last_colors", _STARTER), "view": ""})
 
 
 def from_example(visit: Visit, example: bytes | Photo) -> None:
-    shares = visit.photos.palette(example, crop=visit.crop if [example] == visit.examples else None)
-    change(**NO_QUERY | {"view": ""})
-    ends = [round(end) for end in itertools.accumulate(shares.values(), initial=0.0)]  # so that they sum to 100
-    whole = (end - start for start, end in itertools.pairwise(ends))
-    _write([(color, share) for color, share in zip(shares, whole, strict=True) if share])
+    with errors_kept():
+        shares = visit.photos.palette(example, crop=visit.crop if [example] == visit.examples[:1] else None)
+        ends = [round(end) for end in itertools.accumulate(shares.values(), initial=0.0)]  # so that they sum to 100
+        whole = (end - start for start, end in itertools.pairwise(ends))
+        _write([(color, share) for color, share in zip(shares, whole, strict=True) if share])
 
 
 def _write(wishes: list[tuple[str, int]]) -> None:
-    change(color=tuple(f"{color}:{share}" for color, share in wishes))
+    change(**NO_QUERY | {"view": "", "color": tuple(f"{color}:{share}" for color, share in wishes)})
 
 
 def show(visit: Visit) -> None:
     search = visit.search
-    try:
-        wishes = [(color, max(1, int(share))) for color, share in parse(search.color)]
-    except CbirError as error:
-        st.error(plain(error))
-        return
+    wishes = [(color, max(1, int(share))) for color, share in parse(search.color)]
+    st.session_state["last_colors"] = search.color
 
     def recolor(place: int, color: str) -> None:
         _write([*wishes[:place], (color, wishes[place][1]), *wishes[place + 1 :]])
@@ -54,11 +51,7 @@ def show(visit: Visit) -> None:
         _write([*others[:place], (color, share), *others[place:]])
 
     free = 100 - sum(share for _, share in wishes)
-    stripes = "".join(f'<div style="width: {share}%; background: {color}"></div>' for color, share in wishes)
-    st.html(
-        '<div style="display: flex; height: 2.2rem; border: 1px solid #8886; border-radius: 8px; overflow: '
-        f'hidden">{stripes}</div>'
-    )
+    st.html(widgets.stripes(wishes))
     with st.container(horizontal=True):
         for place, (color, share) in enumerate(wishes):
             with st.container(horizontal=True, vertical_alignment="center", width=250, gap="xsmall", wrap=False):
@@ -76,7 +69,7 @@ def show(visit: Visit) -> None:
                     icon=":material/close:",
                     type="tertiary",
                 )
-    hits, line = results.timed(lambda: visit.photos.search(colors=search.color, k=search.k, under=visit.under))
+    hits, line = results.timed(lambda: visit.photos.search(colors=search.color, k=search.k, **visit.filters))
     with st.container(horizontal=True, vertical_alignment="center"):
         added = (len(wishes), "#f0e6d2", 15)
         st.button("Add a colour", icon=":material/add:", disabled=len(wishes) >= _MOST, on_click=reshare, args=added)

@@ -7,22 +7,33 @@ from streamlit.delta_generator import DeltaGenerator
 from cbir_faiss import Photo
 from cbir_faiss.text import printable
 from cbir_faiss.web.routes import file_name, photo_url
+from cbir_faiss.web.uploads import Upload
 
-from . import colors, why, widgets
-from .state import Visit, act
+from . import colors, state, why, widgets
+from .markdown import plain
+from .visit import Visit
 
 
 def show_if_opened(visit: Visit) -> None:
-    image_id, method = st.session_state.pop("opened", (0, None))
-    if photo := visit.photos.photo(image_id):
-        _dialog(visit, photo, [method] if method else list(visit.weights))
+    match state.dialog():
+        case ("photo", state.UPLOAD, _) if visit.upload:
+            _upload(visit.upload)
+        case ("photo", given, method) if photo := visit.photo(given):
+            _photo(visit, photo, [method] if method else list(visit.weights))
 
 
-@st.dialog("Photo", width="large")
-def _dialog(visit: Visit, photo: Photo, methods: list[str]) -> None:
-    is_result = bool(visit.examples) and photo not in visit.likes
+@st.dialog("Your upload", width="large", on_dismiss=state.close_dialog)
+def _upload(upload: Upload) -> None:
+    widgets.picture(upload.url, upload.name, "large")
+    st.text(upload.name)
+    st.caption(f"{upload.size[0]:,} × {upload.size[1]:,} pixels, {decimal(len(upload.data))}")
+
+
+@st.dialog("Photo", width="large", on_dismiss=state.close_dialog)
+def _photo(visit: Visit, photo: Photo, methods: list[str]) -> None:
+    is_result = bool(visit.examples or visit.search.text) and photo not in visit.likes + visit.unlikes
     large: DeltaGenerator
-    if is_result:
+    if is_result and visit.examples:
         large, explained = st.tabs(["Large view", "Why this match"], on_change="rerun")
         if explained.open:
             with explained:
@@ -32,25 +43,33 @@ def _dialog(visit: Visit, photo: Photo, methods: list[str]) -> None:
     with large:
         widgets.picture(photo_url(visit.label, photo, "view"), file_name(photo), "large")
         st.text(printable(photo.path))
-        online = photo.is_online
-        st.caption(
-            f"{photo.width:,} × {photo.height:,} pixels, {decimal(photo.size)}"
-            + ("" if online else ". The original is offline; this is its thumbnail.")
-        )
+        facts = [f"{photo.width:,} × {photo.height:,} pixels", decimal(photo.size), photo.camera]
+        st.caption(plain(", ".join(filter(None, [*facts, f"taken on {photo.taken:%Y-%m-%d}" if photo.taken else ""]))))
+        if absence := _absence(visit, photo):
+            st.warning(f"{absence} This is its thumbnail, as it was indexed.")
         with st.container(horizontal=True):
-            actions = {"search": ("Search from this", ":material/search:")}
-            if is_result:
-                actions |= {
-                    "like": ("More like this", ":material/add:"),
-                    "unlike": ("Less like this", ":material/remove:"),
-                }
-            for action, (label, icon) in actions.items():
-                if st.button(label, icon=icon, type="primary" if action == "search" else "secondary"):
-                    act(action, photo.id)
-                    st.rerun()
-            if visit.has_palettes and st.button("Use its palette", icon=":material/palette:"):
+            _actions(visit, photo, is_result)
+            original = photo_url(visit.label, photo, "original")
+            st.link_button("Download", original, icon=":material/download:", disabled=bool(absence))
+
+
+def _absence(visit: Visit, photo: Photo) -> str:
+    if photo.key is not None:
+        return "This picture was put in by a program, and has no file."
+    if not photo.is_online:
+        return "The original is offline."
+    return "The file has changed since it was indexed." if visit.photos.is_edited(photo) else ""
+
+
+def _actions(visit: Visit, photo: Photo, is_result: bool) -> None:
+    actions = {"search": ("Search from this", "search")}
+    actions |= {"like": ("More like this", "add"), "unlike": ("Less like this", "remove")} if is_result else {}
+    actions |= {"palette": ("Use its palette", "palette")} if visit.has_palettes else {}
+    for action, (label, icon) in actions.items():
+        if st.button(label, icon=f":material/{icon}:", type="primary" if action == "search" else "secondary"):
+            state.close_dialog()
+            if action == "palette":
                 colors.from_example(visit, photo)
-                st.rerun()
-            st.link_button(
-                "Download", photo_url(visit.label, photo, "original"), icon=":material/download:", disabled=not online
-            )
+            else:
+                state.act(action, state.reference(photo))
+            st.rerun()

@@ -5,24 +5,17 @@ import streamlit as st
 from cbir_faiss.text import counted
 
 from . import widgets
-from .state import Visit, current_page
+from .state import current_page
+from .visit import Visit
 
 _PER_PAGE = 60
 
 
 def show(visit: Visit) -> None:
-    count = visit.photos.count(visit.under)
+    count = visit.photos.count(**visit.filters)
     page, pages = current_page(visit.search, count, _PER_PAGE)
-    st.caption(
-        f"{counted(count, 'photo')}{' in this folder' if visit.under else ''}. Click one to find others like it."
-    )
-    photos = visit.photos.photos((page - 1) * _PER_PAGE, _PER_PAGE, under=visit.under)
+    hint = "Click one to find others like it." if count else "Loosen the filters."
+    st.caption(f"{counted(count, 'photo')}{' under these filters' if visit.filters else ''}. {hint}")
+    photos = visit.photos.photos((page - 1) * _PER_PAGE, _PER_PAGE, **visit.filters)
     widgets.grid("gallery", [widgets.tile(visit.label, photo) for photo in photos], "search", ["open"])
     widgets.pager(page, pages)
-    _follow_indexing(visit, len(visit.photos))
-
-
-@st.fragment(run_every=3)
-def _follow_indexing(visit: Visit, shown: int) -> None:
-    if len(visit.photos) != shown:
-        st.rerun()

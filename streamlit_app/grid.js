@@ -6,6 +6,7 @@ const ACTIONS = {
   open: ["Large view", "M14 4h6v6M10 20H4v-6M20 4l-6 6M4 20l6-6"],
   remove: ["Remove this example", "M6 6l12 12M18 6 6 18"],
 };
+const KEPT_LETTERS = 8;
 
 function add(parent, tag, className, text = "") {
   return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent: text }));
@@ -16,6 +17,8 @@ export default function ({ data, parentElement, setTriggerValue }) {
   grid.act = (name, id) => setTriggerValue("action", { name, id });
   const content = JSON.stringify(data);
   if (grid.content === content) return;
+  const buttons = () => [...grid.querySelectorAll("button")];
+  const focused = buttons().indexOf(grid.getRootNode().activeElement);
   Object.assign(grid, { content, className: `grid ${data.size}` }).replaceChildren();
 
   for (const tile of data.tiles) {
@@ -24,10 +27,8 @@ export default function ({ data, parentElement, setTriggerValue }) {
       const made = add(parent, "button", className);
       made.title = ACTIONS[action][0];
       made.setAttribute("aria-label", `${made.title}: ${tile.name}`);
-      made.onclick = () => {
-        grid.act(action, tile.id);
-        if (action === "search") document.querySelector('[data-testid="stMain"]')?.scrollTo({ top: 0 });
-      };
+      // The second click of a double click may land on another photo, which has taken this one's place.
+      made.onclick = (event) => event.detail > 1 || grid.act(action, tile.id);
       return made;
     };
     const frame = add(figure, "div", "frame");
@@ -38,8 +39,12 @@ export default function ({ data, parentElement, setTriggerValue }) {
       button(bar, action, action).innerHTML = `<svg viewBox="0 0 24 24"><path d="${ACTIONS[action][1]}"/></svg>`;
     }
     const caption = add(figure, "figcaption", "");
-    add(caption, "span", "name", tile.name).title = tile.name;
+    // Names often differ only at their ends, so a long one is cut in the middle.
+    const name = Object.assign(add(caption, "span", "name"), { title: tile.name }), letters = [...tile.name];
+    add(name, "span", "start", letters.slice(0, -KEPT_LETTERS).join(""));
+    add(name, "span", "end", letters.slice(-KEPT_LETTERS).join(""));
     if (tile.note) add(caption, "span", "note", tile.note);
     if (tile.detail) add(figure, "div", "detail", tile.detail);
   }
+  if (focused >= 0) (buttons()[focused] ?? buttons().at(-1))?.focus({ preventScroll: true });
 }

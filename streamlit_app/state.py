@@ -1,28 +1,19 @@
-"""A visitor's search. It lives in the URL, so that it can be bookmarked; only an upload lives in the session."""
+"""A visitor's search. It lives in the URL, so that it can be bookmarked, and so that Back leads to the one before."""
 
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import streamlit as st
 
-from cbir_faiss import ImageIndex, Photo
-from cbir_faiss.images import Crop
-from cbir_faiss.methods.registry import KEYPOINT_METHOD, PALETTE_METHOD
-from cbir_faiss.web.site import Site
+from cbir_faiss import CbirError, Photo
 
 MAX_RESULTS = 240
-
-
-@dataclasses.dataclass(frozen=True)
-class Upload:
-    name: str
-    data: bytes
-    size: tuple[int, int]
-    preview: str
-    """A data URL."""
+UPLOAD = "upload"
+"""In place of a photo's reference."""
+SHAPES = ("landscape", "portrait", "square")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,10 +23,12 @@ class Search:
     index: str = ""
     view: str = ""
     page: int = 1
-    like: tuple[int, ...] = ()
-    unlike: tuple[int, ...] = ()
-    upload: bool = False
+    like: tuple[str, ...] = ()
+    unlike: tuple[str, ...] = ()
+    upload: str = ""
     crop: tuple[int, ...] = ()
+    """Of the first example."""
+    text: str = ""
     color: tuple[str, ...] = ()
     method: tuple[str, ...] = ()
     weight: tuple[float, ...] = ()
@@ -45,34 +38,58 @@ class Search:
     combine: str = "and"
     exact: bool = False
     expand: bool = False
+    similar: bool = False
     under: str = ""
+    taken: str = ""
+    camera: str = ""
+    shape: str = ""
+
+    @property
+    def has_query(self) -> bool:
+        return bool(self.like or self.upload or self.text or self.color)
 
 
-_ITEM_TYPES: dict[str, Callable[[str], Any]] = {"like": int, "unlike": int, "crop": int, "weight": float}
-NO_QUERY: dict[str, Any] = {"like": (), "unlike": (), "upload": False, "crop": (), "color": (), "page": 1}
+NO_QUERY: dict[str, Any] = {"like": (), "unlike": (), "upload": "", "crop": (), "text": "", "color": (), "page": 1}
+_SWITCHES = {"true": True, "1": True, "false": False, "0": False}
+_PARSERS: dict[str, Callable[[str], Any]] = {"crop": int, "weight": float}
+_IS_SOUND: dict[str, Callable[[Any], bool]] = {
+    "view": lambda view: view in ("", "compare", "copies", "folders"),
+    "page": lambda page: page > 0,
+    "crop": lambda crop: len(crop) == 4,
+    "weight": lambda weights: all(0.05 <= weight <= 1 for weight in weights),
+    "k": lambda k: 1 <= k <= MAX_RESULTS,
+    "threshold": lambda share: share == 0 or 0.01 <= share <= 1,
+    "combine": lambda word: word in ("and", "or"),
+    "shape": lambda shape: shape in ("", *SHAPES),
+}
+
+
+def parsed() -> tuple[Search, list[str]]:
+    """Also the parameters whose values make no sense."""
+    values, unsound = dict[str, Any](), list[str]()
+    for name, default in vars(Search()).items():
+        if given := st.query_params.get_all(name):
+            with contextlib.suppress(ValueError, KeyError):
+                if _IS_SOUND.get(name, lambda _: True)(value := _value(name, default, given)):
+                    values[name] = value
+            unsound += [name] * (name not in values)
+    return Search(**values), unsound
+
+
+def _value(name: str, default: object, given: list[str]) -> Any:
+    if isinstance(default, tuple):
+        return tuple(map(_PARSERS.get(name, str), given))
+    return _SWITCHES[given[-1].lower()] if isinstance(default, bool) else type(default)(given[-1])  # type: ignore[call-arg]
 
 
 def read() -> Search:
-    """A value that makes no sense counts as absent."""
-    values: dict[str, Any] = {}
-    for name, default in vars(Search()).items():
-        with contextlib.suppress(ValueError):
-            if given := st.query_params.get_all(name):
-                several = isinstance(default, tuple)
-                values[name] = tuple(map(_ITEM_TYPES.get(name, str), given)) if several else type(default)(given[-1])
-    search = Search(**values)
-    return dataclasses.replace(
-        search,
-        page=max(search.page, 1),
-        k=min(max(search.k, 1), MAX_RESULTS),
-        threshold=search.threshold if 0 < search.threshold <= 1 else 0.0,
-        combine="or" if search.combine == "or" else "and",
-        crop=search.crop if len(search.crop) == 4 else (),
-    )
+    return parsed()[0]
 
 
 def change(**changes: Any) -> None:
-    search, defaults = dataclasses.replace(read(), **changes), Search()
+    """One call is one step of the browser's history. It names the index, as servers differ in their main one."""
+    search = dataclasses.replace(read(), **{"index": st.session_state.get("shown_index", "")} | changes)
+    defaults = Search()
     st.query_params.from_dict(
         {
             name: [str(item) for item in value] if isinstance(value, tuple | list) else str(value)
@@ -82,62 +99,81 @@ def change(**changes: Any) -> None:
     )
 
 
-def act(action: str, image_id: int, method: str | None = None) -> None:
-    """Do what a photo's button asks. Id 0 is the upload."""
-    search = read()
-    likes, unlikes = (tuple(other for other in ids if other != image_id) for ids in (search.like, search.unlike))
+def go_to_index(label: str, view: str = "") -> None:
+    change(**vars(Search(index=label, view=view)))
+
+
+def new_query(**fields: Any) -> None:
+    """The way of searching and the filters stay."""
+    change(**NO_QUERY | {"view": "compare" if read().view == "compare" else ""} | fields)
+
+
+def reference(photo: Photo) -> str:
+    """With a mark of its content, since the id alone means another photo in an index that was made anew."""
+    return f"{photo.id}.{photo.hash.hex()[:8]}"
+
+
+def act(action: str, photo: str, method: str | None = None) -> None:
+    """Do what a photo's button asks."""
+    search, image_id = read(), photo.partition(".")[0]
+    likes, unlikes = (
+        tuple(one for one in given if one.partition(".")[0] != image_id) for given in (search.like, search.unlike)
+    )
+    upload = "" if photo == UPLOAD else search.upload
+    keeps_first = bool(upload) if search.upload else likes[:1] == search.like[:1]
+    rest = {"like": likes, "unlike": unlikes, "upload": upload, "crop": search.crop if keeps_first else ()}
     if action == "open":
-        st.session_state["opened"] = image_id, method
+        open_dialog("photo", photo, method)
     elif action == "search":
-        change(**NO_QUERY | {"like": (image_id,), "view": "compare" if search.view == "compare" else ""})
+        new_query(like=(photo,))
     elif action == "like":
-        change(like=(*likes, image_id), unlike=unlikes, crop=(), color=())
+        change(**rest | {"like": (*likes, photo), "color": ()})
     elif action == "unlike":
-        change(like=likes, unlike=(*unlikes, image_id))
+        change(**rest | {"unlike": (*unlikes, photo)})
     elif action == "remove":
-        upload = search.upload and image_id != 0
-        change(**{"like": likes, "unlike": unlikes, "upload": upload} if likes or upload else NO_QUERY)
+        change(**rest if likes or upload or search.text else NO_QUERY)
+
+
+def open_dialog(*what: Any) -> None:
+    """It stays open through reruns, until it is closed or the URL changes."""
+    st.session_state["dialog"] = read(), what
+
+
+def close_dialog() -> None:
+    st.session_state.pop("dialog", None)
+
+
+def dialog() -> tuple[Any, ...]:
+    search, what = st.session_state.get("dialog", (None, ()))
+    if search != read():
+        close_dialog()
+        return ()
+    return what
+
+
+@contextlib.contextmanager
+def errors_kept() -> Iterator[None]:
+    """For callbacks, which run before the page. It shows the error next."""
+    try:
+        yield
+    except CbirError as error:
+        st.session_state["error"] = str(error)
 
 
 def bound(key: str, value: Any, on_change: Callable[[Any], None] | None = None) -> dict[str, Any]:
     """Keywords for a widget that shows `value`, and by default writes to the URL parameter `key`."""
-    st.session_state[key] = value
+    if key not in st.session_state or st.session_state[key] != value:  # setting it would undo typing in progress
+        st.session_state[key] = value
     write = on_change or (lambda new: change(**{key: new}))
-    return {"key": key, "on_change": lambda: write(st.session_state[key])}
+
+    def changed() -> None:
+        if key in st.session_state:  # a second click can arrive when its widget is gone
+            write(st.session_state[key])
+
+    return {"key": key, "on_change": changed}
 
 
 def current_page(search: Search, count: int, per_page: int) -> tuple[int, int]:
     """The page to show of `count` items, and how many there are."""
     pages = max(1, math.ceil(count / per_page))
     return min(search.page, pages), pages
-
-
-class Visit:
-    """A search, resolved against the index that it names."""
-
-    def __init__(self, site: Site, label: str, photos: ImageIndex, search: Search) -> None:
-        self.site, self.label, self.photos, self.search = site, label, photos, search
-        self.upload: Upload | None = st.session_state.get("uploaded") if search.upload else None
-        self.likes, self.unlikes = (self._known(ids) for ids in (search.like, search.unlike))
-        self.examples: list[bytes | Photo] = [*([self.upload.data] if self.upload else []), *self.likes]
-        self.crop: Crop | None = search.crop if search.crop and len(self.examples) == 1 else None  # type: ignore[assignment]
-        self.methods = [
-            name for name in photos.installed_methods if name != KEYPOINT_METHOD
-        ] or photos.installed_methods
-        self.has_palettes = PALETTE_METHOD in self.methods
-        weights = dict(zip(search.method, [*search.weight, *[1.0] * len(search.method)], strict=False))
-        self.weights = {
-            name: min(max(weight, 0.05), 1.0)
-            for name, weight in weights.items()
-            if name in self.methods and math.isfinite(weight)
-        } or {photos.default_method: 1.0}
-        self.folders = _folders(str(photos.path), len(photos).bit_length(), photos)
-        self.under = search.under if search.under in self.folders else None
-
-    def _known(self, ids: tuple[int, ...]) -> list[Photo]:
-        return [photo for image_id in dict.fromkeys(ids) if (photo := self.photos.photo(image_id))]
-
-
-@st.cache_resource(ttl=30, show_spinner=False, refresh_mode="background")
-def _folders(path: str, magnitude: int, _photos: ImageIndex) -> list[str]:
-    return _photos.folders()

@@ -1,44 +1,87 @@
-"""Why this match: whatever the method says about its colours."""
+"""Why this match: the total, then where the two pictures are alike, and in what."""
 
 import html
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import streamlit as st
 
 from cbir_faiss import CbirError, Photo
+from cbir_faiss.collection import Likeness
 from cbir_faiss.methods.explanation import Explanation
+from cbir_faiss.web.routes import file_name
 
+from . import widgets
 from .markdown import plain
-from .state import Visit
+from .visit import Visit
 
 _LISTED = 8
 _SIDES = ("Example", "Match")
 
 
 def show(visit: Visit, photo: Photo, methods: list[str]) -> None:
-    method = st.selectbox("As seen by", list(dict.fromkeys([*methods, *visit.methods])))
-    st.caption(plain(visit.photos.method(method).summary))
+    method = st.selectbox("As seen by", list(dict.fromkeys([*methods, *visit.methods])), format_func=visit.method_label)
     try:
-        explanation = visit.photos.explain(visit.examples[0], photo, method, crop=visit.crop)
+        found = visit.photos.likeness(visit.examples, photo, method, crop=visit.crop)
     except CbirError as error:
         st.error(plain(error))
         return
-    if explanation is None:
-        st.info("This method does not sort pixels into colours, so it has no breakdown. Choose another above.")
-        return
+    example = visit.examples[found.example]
+    name = plain(file_name(example)) if isinstance(example, Photo) else "your upload"
+    st.markdown(
+        f"The distance from {name}{', the nearest example,' * (len(visit.examples) > 1)} is **{found.distance:.3f}**. "
+        f"A typical photo of this index lies at {found.typical:.3f}."
+    )
+    if found.pictures:
+        for side, column in enumerate(st.columns(2)):
+            with column:
+                source, support = widgets.data_url(found.pictures[side]), found.support[side].tolist()
+                widgets.picture(source, _SIDES[side], f"why_{side}", "medium", support=support)
+        st.caption(
+            "The example, then the match. Hiding a bright part would push them apart most; dim parts matter least."
+        )
+    _what(found)
+    if found.by_color:
+        with st.expander("Colour by colour"):
+            _by_color(found.by_color)
+
+
+def _what(found: Likeness) -> None:
+    if found.aspects:
+        rows = (
+            [html.escape(name), f"{own:.3f}", f"{typical:.3f}", _closeness(own, typical)]
+            for name, (own, typical) in found.aspects.items()
+        )
+        st.html(_table(["What is compared", "Distance", "Typical", "How much closer"], rows))
+    if found.shared_colors:
+        total = sum(share for _, share in found.shared_colors)
+        st.markdown(f"**The colours that they share** cover {total:.0%} of each picture.")
+        st.html(widgets.stripes((color, 100 * share) for color, share in found.shared_colors))
+
+
+def _closeness(own: float, typical: float) -> str:
+    return f'<meter value="{1 - own / typical}"></meter> {1 - own / typical:.0%}' if own < typical else "no closer"
+
+
+def _by_color(explanation: Explanation) -> None:
     for side, column in enumerate(st.columns(2)):
         with column:
             st.markdown(f"**{_SIDES[side]}**, in the method's colours, and its histogram")
             with st.container(height=240, border=False, horizontal_alignment="center"):
                 picture = explanation.quantized[side]
-                st.image(
-                    picture, width=max(1, min(420, 235 * picture.shape[1] // picture.shape[0])), output_format="PNG"
-                )
+                width = max(1, min(420, 235 * picture.shape[1] // picture.shape[0]))
+                st.image(picture, width=width, output_format="PNG")
             st.html(_histogram(explanation, side))
     st.markdown("**The colours that set them apart most**")
-    st.html(_table(explanation))
-    rest = f" Texture and layout alone would give {explanation.uncolored:.3f}." if explanation.uncolored > 1e-4 else ""
-    st.caption(f"The last column is the distance that this colour alone would add.{rest}")
+    st.html(_differences(explanation))
+    st.caption("The last column is the distance that this colour alone would add.")
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The cells are HTML."""
+    lines = ["".join(f"<th>{html.escape(head)}</th>" for head in heads)]
+    lines += ["".join(f"<td>{cell}</td>" for cell in row) for row in rows]
+    return f'<table class="contributions">{"".join(f"<tr>{line}</tr>" for line in lines)}</table>'
 
 
 def _css(color: np.ndarray) -> str:
@@ -56,10 +99,10 @@ def _histogram(explanation: Explanation, side: int) -> str:
     return f'<div class="histogram">{"".join(bars)}</div>'
 
 
-def _table(explanation: Explanation) -> str:
+def _differences(explanation: Explanation) -> str:
     spreads = explanation.spreads
     heads = ["Colour", "Share: example → match", *([] if spreads is None else [explanation.spread_name or ""]), "Adds"]
-    rows = ["".join(f"<th>{html.escape(head)}</th>" for head in heads)]
+    rows = []
     for number, color in enumerate(explanation.colors[:_LISTED]):
         adds = explanation.contributions[number]
         cells = [
@@ -69,5 +112,5 @@ def _table(explanation: Explanation) -> str:
             *([] if spreads is None else ["{:.2f} → {:.2f}".format(*spreads[:, number])]),
             f'<meter value="{adds}" max="{explanation.contributions[0]}"></meter> {adds:.3f}',
         ]
-        rows.append("".join(f"<td>{cell}</td>" for cell in cells))
-    return f'<table class="contributions">{"".join(f"<tr>{row}</tr>" for row in rows)}</table>'
+        rows.append(cells)
+    return _table(heads, rows)

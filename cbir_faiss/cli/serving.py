@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from cbir_faiss.cli import indexing, options
-from cbir_faiss.cli.output import say
+from cbir_faiss.cli import options
 from cbir_faiss.cli.progress import progress_display
 
 Port = Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="By default 8501, or the next free one.")]
@@ -18,7 +17,7 @@ NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a bro
 
 
 def serve(
-    folders: Annotated[list[str] | None, typer.Argument(metavar="FOLDER", help="Folders to index first.")] = None,
+    folders: Annotated[list[str] | None, typer.Argument(metavar="FOLDER", help="Folders to index meanwhile.")] = None,
     port: Port = None,
     host: Host = "127.0.0.1",
     no_browser: NoBrowser = False,
@@ -29,10 +28,8 @@ def serve(
     from cbir_faiss.web import server
 
     show = None if no_page else importlib.import_module("cbir_faiss.page.app").show
-    with server.listen(host, port) as listener:  # first, so that a busy port does not wait for the indexing
-        if folders:
-            say(indexing.update(index, folders, []).summary() + ".")
-        server.run(listener, host, index, show, open_browser=not no_browser)
+    with server.listen(host, port) as listener:
+        server.run(listener, host, index, folders or [], show, open_browser=not no_browser)
 
 
 def demo(port: Port = None, host: Host = "127.0.0.1", no_browser: NoBrowser = False) -> None:

@@ -47,6 +47,15 @@ def photo_route(site: Site) -> Route:
     return Route("/photo/{index}/{id:int}/{kind}", respond)
 
 
+def upload_route(site: Site) -> Route:
+    async def respond(request: Request) -> Response:
+        if upload := site.uploads.get(request.path_params["token"]):
+            return Response(upload.preview, media_type="image/jpeg", headers=_CACHED)
+        return PlainTextResponse("That upload is no longer here.", 404)
+
+    return Route("/upload/{token}", respond)
+
+
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
     with file:
         yield from iter(lambda: file.read(2**20), b"")

@@ -9,7 +9,7 @@ import secrets
 import socket
 import threading
 import webbrowser
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from urllib.parse import quote
 
 import uvicorn
@@ -17,12 +17,14 @@ from starlette.routing import Mount, Router
 from starlette.types import ASGIApp
 
 from cbir_faiss import CbirError, ImageIndex, IndexNotFoundError
+from cbir_faiss.sources.files import require_source
 from cbir_faiss.web.api import PREFIX, api
 from cbir_faiss.web.guard import Guard
-from cbir_faiss.web.routes import photo_route
+from cbir_faiss.web.routes import photo_route, upload_route
 from cbir_faiss.web.site import Site
+from cbir_faiss.web.uploads import MAX_UPLOAD_MB
 
-MAX_UPLOAD_MB = 200
+_PARTING_SECONDS = 5
 _PORTS = range(8501, 8601)
 _OPTIONS = {
     "browser.gatherUsageStats": False,
@@ -62,14 +64,22 @@ def listen(host: str, port: int | None) -> socket.socket:
 
 
 def run(
-    listener: socket.socket, host: str, index: str, show: Callable[[Site], None] | None, *, open_browser: bool
+    listener: socket.socket,
+    host: str,
+    index: str,
+    folders: Sequence[str],
+    show: Callable[[Site], None] | None,
+    *,
+    open_browser: bool,
 ) -> None:
-    """Serve until interrupted. `show` draws one run of the page; without it there is only the API."""
+    """Serve until interrupted, and index `folders` meanwhile. `show` draws the page, if there is to be one."""
     bound, port = listener.getsockname()[:2]
     address = ipaddress.ip_address(bound)
     site = Site(index, shared=not address.is_loopback)
+    for folder in folders:
+        require_source(folder)
     try:
-        ImageIndex.open(site.directory).close()
+        (ImageIndex.create(site.directory, exist_ok=True) if folders else ImageIndex.open(site.directory)).close()
     except IndexNotFoundError:
         if site.shared or not show:  # nobody could create it from the page
             raise
@@ -87,10 +97,14 @@ def run(
             _log.info(
                 "The API is at http://%s:%d%s%s", shown_host, port, PREFIX, f" with the token {token}" * bool(token)
             )
+        if folders:
+            site.index_folders(site.main, folders)
         threading.Thread(target=_warm_up, args=(site,), daemon=True).start()
         if open_browser and show:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         yield
+        site.jobs.stop()
+        site.jobs.wait(_PARTING_SECONDS)  # an index survives a kill, so a long step need not be waited for
 
     routes = [Mount(PREFIX, api(lambda: site.open(site.main), MAX_UPLOAD_MB * 2**20))]
     app: ASGIApp = Router(routes, lifespan=lifespan)
@@ -101,7 +115,7 @@ def run(
         def page() -> None:
             show(site)
 
-        app = st.App(page, routes=[*routes, photo_route(site)], lifespan=lifespan)
+        app = st.App(page, routes=[*routes, photo_route(site), upload_route(site)], lifespan=lifespan)
         bootstrap.load_config_options(
             _OPTIONS | {"server.address": bound, "server.port": port, "server.allowedHosts": sorted(hosts or ["*"])}
         )
@@ -121,3 +135,4 @@ def _warm_up(site: Site) -> None:
             photos.search(photo)
             photos.search(photos.picture(photo))
             photos.search(colors=photos.palette(photo))
+            photos.match(photos.picture(photo))

@@ -27,9 +27,10 @@ if __name__ == "__main__":
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for count in (1000, 100_000):
             index = CACHE / f"collages-{count}.cbir"
-            folders = [] if index.exists() else [collages(count)]
+            if not index.exists():
+                subprocess.run([*CBIR, "index", collages(count), "-i", index], check=True)
             server = subprocess.Popen(
-                [*CBIR, "serve", *folders, "-i", index, "--no-browser", "--port", "0"],
+                [*CBIR, "serve", "-i", index, "--no-browser", "--port", "0"],
                 stderr=subprocess.PIPE,
                 text=True,
             )
