@@ -1,3 +1,4 @@
+import importlib.util
 import signal
 from pathlib import Path
 
@@ -6,6 +7,8 @@ import pytest
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
+
+pytest_plugins = ["support.browser"] * bool(importlib.util.find_spec("playwright"))
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

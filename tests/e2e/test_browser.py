@@ -10,7 +10,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from support.browser import click, expect_results, upload
 from support.pictures import encoded, picture, write_photos
 from support.processes import cbir as run
 from support.processes import serving
@@ -18,7 +19,6 @@ from support.processes import serving
 import cbir_faiss as cbir
 
 HOSTILE = os.fsdecode(b"<img src=x onerror=alert(1)> **b** ![i](x.png) :red[c] $x$ `\xff.png")
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -35,45 +35,6 @@ def index(tmp_path_factory):
 def url(index):
     with serving("--port", 0, "-i", index.path) as address:
         yield address
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens pages as separate visitors. None may raise a dialog or ask another host for anything."""
-    pages, surprises = [], []
-
-    def open_page(address):
-        page = browser.new_page(viewport={"width": 1300, "height": 900})
-        page.on("dialog", surprises.append)
-        page.on(
-            "request",
-            lambda sent: urlsplit(sent.url).hostname in (None, "127.0.0.1", "localhost") or surprises.append(sent),
-        )
-        page.goto(address)
-        pages.append(page)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert not surprises
-
-
-def expect_results(page, hits, grid="results"):
-    names = [Path(hit.path).name.replace("\udcff", "\\xff") for hit in hits]
-    expect(page.locator(f".st-key-{grid} .name")).to_have_text(names)
-
-
-def click(page, action, photo):
-    page.get_by_role("button", name=f"{action}: {Path(photo.path).name}").first.click()
 
 
 def request(url, path, **headers):
@@ -112,13 +73,13 @@ def test_upload_paste_and_a_bad_file(visit, url, index):
         const files = new DataTransfer();
         files.items.add(new File([Uint8Array.from(atob(text), (c) => c.charCodeAt(0)), new Uint8Array(size)], "p.png"));
         document.body.dispatchEvent(kind === "paste" ? new ClipboardEvent(kind, {clipboardData: files, bubbles: true})
-            : new DragEvent(kind, {dataTransfer: files, bubbles: true}));
+            : new DragEvent(kind, {dataTransfer: files, bubbles: true, cancelable: true}));
     }"""
     for kind, seed in (("paste", 71), ("drop", 72)):
         page.evaluate(send, [kind, base64.b64encode(encoded(picture(seed))).decode(), 0])
         expect_results(page, index.search(picture(seed), k=24))
     page.evaluate(send, ["drop", "", 220 * 10**6])
-    expect(page.get_by_text(re.compile("must be .* or smaller"))).to_be_attached()
+    expect(page.get_by_role("alert")).to_contain_text("p.png is larger than the limit of 200 MB")
 
 
 def test_feedback_and_crop(visit, url, index):
@@ -148,6 +109,7 @@ def test_compare_and_why(visit, url, index):
         expect_results(page, index.search(query, name, k=6), f"compare_{name}")
     page.locator(".st-key-compare_sch .photo").first.click()
     page.get_by_role("tab", name="Why this match").click()
+    page.get_by_text("Colour by colour").click()
     expect(page.locator(".histogram")).to_have_count(2)
     expect(page.locator(".contributions")).to_contain_text("Spread σ")
 
@@ -205,6 +167,9 @@ def test_another_host_needs_the_token(visit, index):
             page.get_by_role("button", name="Open").click()
         expect_results(page, index.search(index.photo(4), k=24))
         assert page.get_by_role("button", name="Folders").count() == 0
+        upload(page, encoded(picture(70)))
+        expect_results(page, index.search(picture(70), k=24))
+        assert request(url, f"/upload/{page.url.partition('upload=')[2][:24]}").status == 401
         expect((page := visit(url)).locator(".photo")).to_have_count(31)
         assert token not in page.url
 

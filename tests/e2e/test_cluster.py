@@ -16,9 +16,11 @@ import fsspec
 import psutil
 import pytest
 from moto.server import create_backend_app
+from playwright.sync_api import expect
+from support.browser import press
 from support.indexes import contents, counts
 from support.pictures import encoded, picture, write_photos
-from support.processes import CBIR, cbir_json
+from support.processes import CBIR, cbir_json, serving
 from support.processes import cbir as run
 from werkzeug.serving import make_server
 
@@ -135,6 +137,16 @@ def test_refreshing_object_storage(bucket, tmp_path, decoded):
         assert index.original(hit).read() == encoded(picture(1))
         assert len(index.search(hit.path, crop=(0, 0, 9, 9))) == 4
         assert index.remove(f"{bucket.url}/new") == 1 and index.refresh().added == 0
+
+
+def test_the_page_shows_and_downloads_objects(bucket, visit):
+    bucket.fill(range(3))
+    with serving(bucket.url, "--port", 0) as url:
+        press(page := visit(url), "Large view: 0001.png")
+        expect(page.get_by_role("dialog").locator("img")).to_have_js_property("naturalWidth", 48)
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download").click()
+        assert download.value.path().read_bytes() == encoded(picture(1))
 
 
 def test_passing_errors_are_retried_and_never_recorded(bucket, server, tmp_path):

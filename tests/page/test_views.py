@@ -45,7 +45,7 @@ def test_every_control_changes_the_results_at_once(photos, album):
     page.toggle("exact").set_value(True).run()
     page.toggle("expand").set_value(True).run()
     expect(weights, k=5, expand=True)
-    page.selectbox("folder").set_value(str(album / "more")).run()
+    page.selectbox("under").set_value(str(album / "more")).run()
     expect(weights, k=5, expand=True, under=album / "more")
     page.button_group("mode").set_value("Threshold").run()
     page.slider("threshold").set_value(0.8).run()
@@ -56,7 +56,7 @@ def test_every_control_changes_the_results_at_once(photos, album):
 
 def test_the_gallery_shows_the_chosen_folder(photos, album):
     page = page_for(photos.path, page=2).run()
-    page.selectbox("folder").set_value(str(album / "trip")).run()
+    page.selectbox("under").set_value(str(album / "trip")).run()
     assert shown(page, "gallery") == [photos.photo(path).id for path in sorted((album / "trip").iterdir())]
 
 
@@ -87,8 +87,11 @@ def test_the_gallery_is_paged_and_follows_the_index(photos, album):
         {"upload": True, "unlike": 2},
     ],
 )
-def test_nonsense_in_the_url_is_ignored(photos, url):
+def test_nonsense_in_the_url_is_named_and_can_be_left_out(photos, url):
     page = page_for(photos.path, **url).run()
+    assert page.warning and not page.session_state["grids"]
+    next(one for one in page.button if one.label.startswith("Go on without")).click().run()
+    assert not page.warning and page.session_state["grids"]
     assert not page.exception and not page.error and all(page.session_state["grids"].values())
 
 
@@ -109,8 +112,9 @@ def test_the_demo_and_switching_indexes():
 
 def test_a_shared_page_hides_indexing_and_other_indexes(photos, album):
     cbir.ImageIndex.create("private", "sch").add(album / "trip")
-    page = page_for(photos.path, shared=True, view="folders", index="private").run()
-    assert len(shown(page, "gallery")) == 10 and not page.text_input
+    for url in ({"index": "private"}, {"view": "folders"}):
+        assert (page := page_for(photos.path, shared=True, **url).run()).warning and not page.session_state["grids"]
+    assert len(shown(button(page, "Go on without it").click().run(), "gallery")) == 10
     assert "Folders" not in [one.label for one in page.button] and "Index" not in [one.label for one in page.selectbox]
 
 
@@ -118,9 +122,9 @@ def test_palettes_and_copies(photos, album):
     shutil.copy(album / "0001.png", album / "twin.png")
     photos.refresh(methods=["palette"])
     page = page_for(photos.path, like=3).run()
-    assert shown(button(page, "Use this photo's palette").click().run())[0] == 3
+    assert shown(button(page, "Its palette").click().run())[0] == 3
     assert sum(int(wish.split(":")[1]) for wish in page.query_params["color"]) == 100
-    button(page, "Colours").click().run()
+    page = button(page_for(photos.path).run(), "Colours").click().run()
     page.color_picker("color_0").set_value("#ff0000").run()
     page.slider("share_0").set_value(90).run()
     assert page.query_params["color"] == ["#ff0000:90", "#008080:10"]

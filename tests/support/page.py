@@ -15,9 +15,10 @@ def _script(site):
     st.session_state["grids"], real = {}, widgets.grid
 
     def grid(key, tiles, *rest):
-        st.session_state["grids"][key] = [tile["id"] for tile in tiles]
+        st.session_state["grids"][key] = [int(tile["id"].partition(".")[0]) for tile in tiles]
         real(key, tiles, *rest)
 
+    site.jobs.wait()
     with mock.patch.object(widgets, "grid", grid):
         app.show(site)
 
