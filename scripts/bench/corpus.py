@@ -5,16 +5,18 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 from common import CACHE, photos
 from PIL import Image
 
-from cbir_faiss import ImageContext, get_method
+from cbir_faiss import ImageContext, Metric, describe_many, get_method
 from cbir_faiss.images import read_picture
 
 SIZE = 1_000_000
 CHUNK = 5_000
+EMBEDDINGS = "dinov2"
 
 
 @functools.cache
@@ -62,15 +64,37 @@ def build(names: Sequence[str]) -> None:
         path.rename(_path(name))
 
 
+def _embeddings() -> Path:
+    """A million real ones would take hours. Each is a photo's, moved towards another's and by noise of their spread."""
+    if not (path := CACHE / f"corpus-{EMBEDDINGS}.npy").exists():
+        real, random = describe_many(photos("corel10800")[::3], EMBEDDINGS), np.random.default_rng(0)
+        centred = real - real.mean(axis=0)
+        _, strengths, axes = np.linalg.svd(centred / np.sqrt(len(real)), full_matrices=False)
+        rows = np.empty((SIZE, real.shape[1]), np.float32)
+        for block in np.split(rows, SIZE // CHUNK):
+            first, second = random.integers(len(real), size=(2, CHUNK))
+            noise = random.standard_normal(block.shape, np.float32) * strengths @ axes
+            block[:] = real[first] + random.uniform(0, 0.6, (CHUNK, 1)) * centred[second] + 0.35 * noise
+        np.save(path, rows)
+    return path
+
+
+def metric_of(name: str) -> Metric:
+    return get_method(name).metric
+
+
 def corpus(name: str, size: int = SIZE) -> np.ndarray:
-    build([name])
-    return np.load(_path(name), mmap_mode="r")[:size]
+    if name != EMBEDDINGS:
+        build([name])
+    return np.load(_embeddings() if name == EMBEDDINGS else _path(name), mmap_mode="r")[:size]
 
 
 def queries(name: str) -> np.ndarray:
     """All of ukbench200 and wang1000, shrunk like the corpus, in a fixed random order."""
-    paths = np.random.default_rng(0).permutation(photos("ukbench200") + photos("wang1000"))
-    return get_method(name).describe_batch([ImageContext(read_picture(path, longest=192).image) for path in paths])
+    if not (saved := CACHE / f"queries-{name}.npy").exists():
+        paths = np.random.default_rng(0).permutation(photos("ukbench200") + photos("wang1000"))
+        np.save(saved, describe_many((read_picture(path, longest=192).image for path in paths), name))
+    return np.load(saved)
 
 
 if __name__ == "__main__":

@@ -1,124 +1,113 @@
-"""MetricIndex with default settings beside the peers, each tuned to the recall that it reaches.
+"""MetricIndex with default settings beside the peers, each tuned to its quickest way to a recall of 0.99.
 
-Usage: search.py [--sizes 10000,100000,1000000] [--curves FILE.csv] METHOD...
+Usage: search.py [--sizes 10000,1000000] METHOD...
 """
 
 import argparse
-import csv
+import math
 import tempfile
+import time
 from pathlib import Path
 
 import faiss
 import numpy as np
-from common import seconds, side_by_side
-from corpus import corpus, queries
-from peers import PEERS
+from common import side_by_side
+from corpus import corpus, metric_of, queries
+from peers import K, Peer, peers_for
 
 import cbir_faiss as cbir
-from cbir_faiss.index.shortlist import Effort
 
-K = 10
+TARGET = 0.99
 TIMED_QUERIES = 400
+LONGEST = 4096
 
 
 class Judge:
     """A result is right when its true distance is within the true k-th distance."""
 
-    def __init__(self, method: cbir.Method, rows: np.ndarray, asked: np.ndarray) -> None:
-        self.metric, self.rows, self.asked = method.metric, rows, asked
-        self.truth = cbir.MetricIndex.over(method.metric, rows).search(asked, 100, exact=True)[0]
+    def __init__(self, metric: cbir.Metric, rows: np.ndarray, asked: np.ndarray) -> None:
+        self.metric, self.rows, self.asked = metric, rows, asked
+        self.truth, self.nearest = cbir.MetricIndex.over(metric, rows).search(asked, 100, exact=True)
 
     def recall(self, found: np.ndarray) -> float:
         k = found.shape[1]
         distances = [self.metric.distances(query, self.rows[ids]) for query, ids in zip(self.asked, found, strict=True)]
         return float(np.mean((distances <= self.truth[:, k - 1 : k] + 1e-6) & (found >= 0)))
 
-
-def timed_runs(search, asked: np.ndarray) -> dict:
-    asked = asked[:TIMED_QUERIES]
-    singles = [query[None] for query in asked]
-    return {"single": lambda: [search(query) for query in singles], "batch": lambda: search(asked)}
-
-
-def milliseconds(searches: dict, asked: np.ndarray, rounds: int) -> dict:
-    runs = {(name, mode): run for name, search in searches.items() for mode, run in timed_runs(search, asked).items()}
-    return {key: 1000 * taken / TIMED_QUERIES for key, taken in side_by_side(runs, rounds).items()}
+    def needed_length(self, candidates: np.ndarray) -> int | None:
+        """How many of each query's candidates must be re-ranked to reach the target."""
+        is_found = candidates[:, :, None] == self.nearest[:, None, :K]
+        places = is_found.argmax(axis=1)[is_found.any(axis=1)]
+        enough = np.flatnonzero(np.bincount(places).cumsum() >= TARGET * K * len(candidates))
+        return max(K, int(enough[0]) + 1) if len(enough) else None
 
 
-def least_effort(peer, judge: Judge, target: float) -> tuple[int, float, list[tuple[int, float]]]:
-    """The smallest effort that reaches `target` (to within 6%), its recall, and the rungs on the way."""
-    rungs = []
-    for effort in (16 * 2**power for power in range(10)):
-        rungs.append((effort, judge.recall(peer.searcher(effort)(judge.asked))))
-        if rungs[-1][1] >= target:
-            break
-    high, recall = rungs[-1]
-    low = high // 2
-    for _ in range(3 if recall >= target else 0):
-        middle = (low + high) // 2
-        reached = judge.recall(peer.searcher(middle)(judge.asked))
-        low, high, recall = (low, middle, reached) if reached >= target else (middle, high, recall)
-    return high, recall, rungs
+def settings_at_target(peer: Peer, judge: Judge) -> list[tuple[int, int]]:
+    """The least effort that reaches the target, to within 6%, and some greater ones, each with its list's length."""
+
+    def length_at(effort: int) -> int | None:
+        longest = effort if peer.is_graph else min(LONGEST, len(peer.rows) // 8)
+        return judge.needed_length(peer.proposer(effort, longest)(judge.asked))
+
+    high = next((effort for effort in 2 ** np.arange(4, 13) if length_at(int(effort))), None)
+    if high is None:
+        return []
+    low, high = int(high) // 2, int(high)
+    for _ in range(4):
+        low, high = (low, middle) if length_at(middle := (low + high) // 2) else (middle, high)
+    efforts = [math.ceil(high * factor) for factor in (1, 1.15, 1.4, 1.8)[: 2 if peer.is_graph else None]]
+    return [(effort, length) for effort in efforts if (length := length_at(effort))]
 
 
-def compare(name: str, size: int, curves: list | None) -> None:
-    method, rows = cbir.get_method(name), corpus(name, size)
-    asked = method.metric.checked(queries(name))
-    threads = faiss.omp_get_max_threads()
-    judge = Judge(method, rows, asked)
-    cbir.MetricIndex.over(method.metric, rows[:10_000]).build()  # loads the kernels
-    built = cbir.MetricIndex(method.metric, method.dim)
-    build_seconds = seconds(lambda: (built.add(rows), built.build()))
-    peers = [peer(method, rows) for peer in PEERS]
+def singly(search, asked: np.ndarray):
+    return lambda: [search(asked[number : number + 1]) for number in range(TIMED_QUERIES)]
+
+
+def compare(name: str, size: int) -> None:
+    metric, rows = metric_of(name), corpus(name, size)
+    asked, threads = metric.checked(queries(name)), faiss.omp_get_max_threads()
+    judge = Judge(metric, rows, asked)
+    cbir.MetricIndex.over(metric, rows[:10_000]).build()  # loads the kernels
+    built, started = cbir.MetricIndex.over(metric, rows), time.process_time()
+    built.build()
+    builds = {"MetricIndex": time.process_time() - started}
     with tempfile.TemporaryDirectory() as folder:
         built.save(folder)
-        index = cbir.MetricIndex.load(folder)
-        index_bytes = next(Path(folder).glob("*.faiss")).stat().st_size
-        recalls = {k: judge.recall(index.search(asked, k)[1]) for k in (1, K, 100)}
-        settings = index.shortlist.settings
-        print(f"\n{name}, {size:,} rows: {settings.factory}, {settings.efforts[K]}; recall {recalls}")
-        tuned = {peer: least_effort(peer, judge, recalls[K]) for peer in peers}
-
-        faiss.omp_set_num_threads(1)
+        index, stored = cbir.MetricIndex.load(folder), next(Path(folder).glob("*.faiss")).stat().st_size
+        recalls = ", ".join(f"{judge.recall(index.search(asked, k)[1]):.3f}" for k in (1, K, 100))
+        print(f"\n{name}, {size:,} rows: {stored / size:.0f} bytes a row; recall at 1, 10, 100: {recalls}")
         searches = {"MetricIndex": lambda batch: index.search(batch, K)[1]}
-        searches |= {peer.name: peer.searcher(effort) for peer, (effort, _, _) in tuned.items()}
-        timings = milliseconds(searches, asked, rounds=5)
-        facts = {"MetricIndex": (recalls[K], build_seconds, index_bytes)}
-        facts |= {peer.name: (recall, peer.build_seconds, peer.bytes) for peer, (_, recall, _) in tuned.items()}
-        print("| | recall@10 | ms, single | ms, batch | build s | bytes per row |\n|---|---|---|---|---|---|")
-        for label, (recall, taken, stored) in facts.items():
-            single, batch = (
-                f"{timings[label, mode]:.3f} ({timings[label, mode] / timings['MetricIndex', mode]:.1f}×)"
-                for mode in ("single", "batch")
-            )
-            print(f"| {label} | {recall:.4f} | {single} | {batch} | {taken:.1f} | {stored / size:.0f} |", flush=True)
-
-        if curves is not None:
-
-            def point(label: str, search, recall: float) -> None:
-                taken = seconds(timed_runs(search, asked)["single"]) * 1000 / TIMED_QUERIES
-                curves.append([name, size, label, round(recall, 4), round(taken, 4)])
-
-            default = settings.efforts[K]
-            for scale in (0.125, 0.25, 0.5, 1, 2):
-                settings.efforts[K] = Effort(max(1, int(default.breadth * scale)), max(K, int(default.length * scale)))
-                point("MetricIndex", searches["MetricIndex"], judge.recall(searches["MetricIndex"](asked)))
-            for peer, (_, _, rungs) in tuned.items():
-                for effort, recall in rungs[-5:]:
-                    point(peer.name, peer.searcher(effort), recall)
+        for peer in peers_for(name, rows):
+            choices = {setting: peer.searcher(*setting) for setting in settings_at_target(peer, judge)}
+            if not choices:
+                print(f"{peer.name} does not reach the target.")
+                continue
+            faiss.omp_set_num_threads(1)
+            timings = side_by_side({setting: singly(search, asked) for setting, search in choices.items()}, 1)
+            faiss.omp_set_num_threads(threads)
+            label = f"{peer.name} {(best := min(timings, key=timings.get))}"
+            searches[label], builds[label] = choices[best], peer.build_seconds
+        reached = {label: judge.recall(search(asked)) for label, search in searches.items()}
+        faiss.omp_set_num_threads(1)
+        single = side_by_side({label: singly(search, asked) for label, search in searches.items()}, 5)
+        batch = side_by_side(
+            {label: lambda s=search: s(asked[:TIMED_QUERIES]) for label, search in searches.items()}, 1
+        )
         faiss.omp_set_num_threads(threads)
+    print("| | recall@10 | ms, single | ms, batch | CPU seconds to build |\n|---|---|---|---|---|")
+    for label in searches:
+        cells = (
+            f"{1000 * one[label] / TIMED_QUERIES:.3f} ({one[label] / one['MetricIndex']:.1f}×)"
+            for one in (single, batch)
+        )
+        print(f"| {label} | {reached[label]:.4f} | {' | '.join(cells)} | {builds[label]:.0f} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="+")
     parser.add_argument("--sizes", default="1000000")
-    parser.add_argument("--curves", type=Path)
     arguments = parser.parse_args()
-    points = [] if arguments.curves else None
     for size in map(int, arguments.sizes.split(",")):
         for name in arguments.methods:
-            compare(name, size, points)
-    if points:
-        with arguments.curves.open("w", newline="") as file:
-            csv.writer(file).writerows([["method", "rows", "index", "recall", "ms"], *points])
+            compare(name, size)
