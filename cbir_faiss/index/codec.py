@@ -55,16 +55,6 @@ class Codec:
         return lists, codes, _ALIGNMENT * (norms - overlaps) - norms / 2, residuals
 
 
-def principal_axes(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, then axes as columns and their variances, largest first."""
-    mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
-    centred = sample - mean
-    scale = float(np.abs(centred).max()) or 1.0  # float32 sums must neither overflow nor vanish
-    centred /= scale
-    variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(sample))
-    return mean, axes[:, ::-1], variances[::-1].clip(0) * scale**2
-
-
 def balanced_basis(axes: np.ndarray, variances: np.ndarray, dim: int) -> np.ndarray:
     """The first `dim` axes, a strong one paired with a weak one so that all codes carry a like load."""
     basis = np.zeros((len(axes), dim))

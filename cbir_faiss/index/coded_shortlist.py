@@ -9,6 +9,7 @@ import faiss
 import numpy as np
 
 from cbir_faiss.index import codec, inverted
+from cbir_faiss.index.axes import principal_axes
 from cbir_faiss.index.parallel import map_blocks, serial_blas
 from cbir_faiss.index.routing import BIAS_DIMS, Router
 from cbir_faiss.index.rows import Selection
@@ -59,7 +60,7 @@ class CodedShortlist(Shortlist):
         lists = list_count(len(live_rows), _FINE_LISTS if len(live_rows) >= _FINE_FROM else 2)
         rows = training_rows(live_rows, _PCA_ROWS + _ROWS_PER_LIST * lists)
         embedded = metric.map_rows(read_only(matrix[rows[-_PCA_ROWS:]]))
-        mean, axes, variances = codec.principal_axes(embedded)
+        mean, axes, variances = principal_axes(embedded)
         strong = int((variances > _LEAST_VARIANCE * variances.sum()).sum())
         dim = min(max(32, 16 * math.ceil(strong / 16)), _MOST_DIMS) if strong or not variances.any() else _MOST_DIMS
         basis = codec.balanced_basis(axes, variances, dim)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cbir_faiss.index import bounds
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.index.rows import Rows, Selection
 from cbir_faiss.kernels import brief_kernel, kernel
@@ -62,8 +63,17 @@ def within(
             found.append((part.start + numbers, distances[numbers, places], rows.ids[block[places]]))
         return found
 
+    def bound_for(sketches: bounds.Sketches) -> Iterator[tuple[np.ndarray, ...]]:
+        for number in range(len(queries)):
+            distances, found = bounds.Bounded(metric, rows, sketches, queries[number : number + 1]).within(
+                radius, among.mask
+            )
+            yield np.full(len(found), number), distances, rows.ids[found]
+
     nothing = np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, np.int64)
-    pieces = itertools.chain([nothing], *map_blocks(scan_for, len(queries), QUERY_BLOCK))
+    sketches = among.count >= bounds.LEAST_ROWS and bounds.sketches_for(metric, rows, -(-len(queries) // QUERY_BLOCK))
+    parts = [bound_for(sketches)] if sketches else map_blocks(scan_for, len(queries), QUERY_BLOCK)
+    pieces = itertools.chain([nothing], *parts)
     numbers, distances, ids = map(np.concatenate, zip(*pieces, strict=True))
     order = np.lexsort((ids, distances, numbers))
     return numbers[order].searchsorted(np.arange(len(queries) + 1)), distances[order], ids[order]

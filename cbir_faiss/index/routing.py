@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from cbir_faiss.index.axes import TOGETHER, add_columns
 from cbir_faiss.index.codec import BIAS_CODES, PAIR, Codec
 from cbir_faiss.kernels import brief_kernel, copy_into, kernel
 
 BIAS_DIMS = BIAS_CODES * PAIR
-_TOGETHER = 8
 
 
 class Router:
@@ -56,8 +56,8 @@ def _routes(
             query[dim + PAIR * code] = 1
 
         scores = list_biases.copy()
-        for first in range(0, dim, _TOGETHER):
-            _add_columns(scores, query[first:], steps[first:], centroids[first:])
+        for first in range(0, dim, TOGETHER):
+            add_columns(scores, query[first:], steps[first:], centroids[first:])
         copy_into(routes[number], query)
         copy_into(routes[number, len(query) :], scores)
         best = scores[0]
@@ -68,18 +68,6 @@ def _routes(
             norm += (embedded[number, feature] - mean[feature]) ** 2
         residuals[number] = norm * scale - 2 * best
     return routes, residuals
-
-
-@kernel
-def _add_columns(scores: np.ndarray, query: np.ndarray, steps: np.ndarray, centroids: np.ndarray) -> None:
-    f32 = np.float32
-    a, b, c, d = query[0] * steps[0], query[1] * steps[1], query[2] * steps[2], query[3] * steps[3]
-    e, f, g, h = query[4] * steps[4], query[5] * steps[5], query[6] * steps[6], query[7] * steps[7]
-    for home in range(len(scores)):
-        total = a * f32(centroids[0, home]) + b * f32(centroids[1, home])
-        total += c * f32(centroids[2, home]) + d * f32(centroids[3, home])
-        total += e * f32(centroids[4, home]) + f * f32(centroids[5, home])
-        scores[home] += total + g * f32(centroids[6, home]) + h * f32(centroids[7, home])
 
 
 @brief_kernel

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cbir_faiss.arguments import positive
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.index import cache, nearest, sampling, saving, searching, staleness
+from cbir_faiss.index import bounds, cache, nearest, sampling, saving, searching, staleness
 from cbir_faiss.index.locks import ReadWriteLock
 from cbir_faiss.index.rows import Rows, Selection, checked_ids
 from cbir_faiss.index.shortlist import Shortlist
@@ -143,6 +143,25 @@ class MetricView:
         with self._lock:
             return nearest.within(self.metric, self._rows, matrix, radius, self._selection(ids))
 
+    def within_share(self, query: ArrayLike, share: float, without: ArrayLike) -> tuple[float, int, np.ndarray] | None:
+        """The largest distance from one query and its id, then the ids that may lie within a share of it.
+
+        Rows `without` do not count. None where there is no quicker way than to compare every row.
+        """
+        matrix, rows = self.metric.checked(query, self.dim), self._rows
+        with self._lock:
+            left_out = rows.find(checked_ids(without))
+            if len(self) <= len(left_out) or not (sketches := bounds.sketches_for(self.metric, rows)):
+                return None
+            allowed, bounded = rows.live.copy(), bounds.Bounded(self.metric, rows, sketches, matrix)
+            allowed[left_out[left_out >= 0]] = False
+            largest, farthest = bounded.largest(allowed)
+            return (
+                largest,
+                int(rows.ids[farthest]),
+                rows.ids[bounded.within(1.0001 * share * largest + 1e-12, allowed)[1]],
+            )
+
     def distances(self, queries: ArrayLike, ids: ArrayLike | None = None) -> np.ndarray:
         """(queries, ids) exact distances to the rows of these ids, by default to all in the order added."""
         matrix = self.metric.checked(queries, self.dim)
@@ -163,8 +182,17 @@ class MetricView:
     def sample_ids(self, count: int) -> np.ndarray:
         """All ids while the index is small; otherwise about `count`, evenly spread over its rows."""
         with self._lock:
-            step = 1 if staleness.is_small(len(self)) else max(1, len(self) // count)
-            return self._rows.ids[::step][self._rows.live[::step]]
+            return self._rows.ids[self._sampled_rows(count)]
+
+    def typical_distances(self, queries: ArrayLike, count: int) -> np.ndarray:
+        """To the rows of `sample_ids`."""
+        matrix = self.metric.checked(queries, self.dim)
+        with self._lock:
+            return self.metric.measure(matrix, self._rows.matrix, self._sampled_rows(count))
+
+    def _sampled_rows(self, count: int) -> np.ndarray:
+        step = 1 if staleness.is_small(len(self)) else max(1, len(self) // count)
+        return step * np.flatnonzero(self._rows.live[::step])
 
     def contains(self, ids: ArrayLike, among: Selection | None = None) -> np.ndarray:
         with self._lock:

@@ -1,5 +1,6 @@
 """What every metric provides."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
@@ -19,6 +20,8 @@ class Metric(ABC):
     name: ClassVar[str]
     embedding_version: ClassVar[int] = 1
     allows_negative: ClassVar[bool] = False
+    bounds_gaps: ClassVar[bool] = False
+    """Whether `squared_gaps` says anything."""
 
     @abstractmethod
     def measure(self, queries: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -31,6 +34,10 @@ class Metric(ABC):
     def map_queries(self, matrix: np.ndarray) -> np.ndarray:
         """The embedding of checked queries."""
         return self.map_rows(matrix)
+
+    def squared_gaps(self, distance: float) -> tuple[float, float]:
+        """The least and the greatest squared L2 gap between the embeddings of two rows at this distance."""
+        return 0.0, math.inf
 
     def embedded_dim(self, dim: int) -> int:
         """The width of the embedding of descriptors of length `dim`."""

@@ -27,7 +27,11 @@ class ChiSquare(Metric):
     """Embedded by the square root: with H = ‖√a − √b‖², the distance lies between H/2 and H."""
 
     name = "chi-square"
+    bounds_gaps = True
     measure = staticmethod(_chi_square)
+
+    def squared_gaps(self, distance: float) -> tuple[float, float]:
+        return distance, 2 * distance
 
     def map_rows(self, matrix: np.ndarray) -> np.ndarray:
         return np.sqrt(matrix)

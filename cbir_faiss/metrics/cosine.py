@@ -33,7 +33,11 @@ class Cosine(Metric):
 
     name = "cosine"
     allows_negative = True
+    bounds_gaps = True
     measure = staticmethod(_cosine)
+
+    def squared_gaps(self, distance: float) -> tuple[float, float]:
+        return 2 * distance, 2 * distance
 
     def map_rows(self, matrix: np.ndarray) -> np.ndarray:
         return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)

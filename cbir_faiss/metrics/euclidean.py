@@ -26,7 +26,11 @@ class Euclidean(Metric):
 
     name = "euclidean"
     allows_negative = True
+    bounds_gaps = True
     measure = staticmethod(_euclidean)
+
+    def squared_gaps(self, distance: float) -> tuple[float, float]:
+        return distance * distance, distance * distance
 
     def map_rows(self, matrix: np.ndarray) -> np.ndarray:
         return matrix.copy()

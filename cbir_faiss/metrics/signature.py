@@ -7,6 +7,7 @@ k(r) = (1 + r²/σ²)⁻², the distance is √(S(a, a) + S(b, b) − 2·S(a, b)
 import functools
 
 import numpy as np
+from numba.extending import register_jitable
 
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.kernels import kernel, read_only
@@ -19,44 +20,42 @@ _LANDMARK_STEP = 0.16
 
 
 @kernel
-def _similarity(repeated: np.ndarray, tiled: np.ndarray) -> np.float32:
+def _similarity(ours: np.ndarray, theirs: np.ndarray, sums: np.ndarray) -> np.float32:
+    """`sums` is room for one value per colour. Its length is no constant, or LLVM unrolls what it should vectorise."""
+    size = np.uint64(len(sums))
+    for other in range(size):
+        sums[other] = 0
+    for one in range(0, COLORS, 2):
+        for other in range(size):
+            x, y, z = theirs[size + other], theirs[2 * size + other], theirs[3 * size + other]
+            first = _falloff(ours[COLORS + one] - x, ours[2 * COLORS + one] - y, ours[3 * COLORS + one] - z)
+            second = _falloff(
+                ours[COLORS + one + 1] - x, ours[2 * COLORS + one + 1] - y, ours[3 * COLORS + one + 1] - z
+            )
+            sums[other] += (ours[one] * second + ours[one + 1] * first) / (first * second)
     total = np.float32(0)
-    for pair in range(repeated.shape[1]):
-        x, y, z = (
-            repeated[1, pair] - tiled[1, pair],
-            repeated[2, pair] - tiled[2, pair],
-            repeated[3, pair] - tiled[3, pair],
-        )
-        falloff = np.float32(1) + _SHARPNESS * (x * x + y * y + z * z)
-        total += repeated[0, pair] * tiled[0, pair] / (falloff * falloff)
+    for other in range(size):
+        total += sums[other] * theirs[other]
     return total
 
 
-@kernel
-def _spread_out(row: np.ndarray, repeated: np.ndarray, tiled: np.ndarray) -> None:
-    """Lay a row out along all 256 pairs of colours, as their first and as their second, so that sums vectorise."""
-    for part in range(4):
-        for first in range(COLORS):
-            for second in range(COLORS):
-                repeated[part, COLORS * first + second] = row[COLORS * part + first]
-        for first in range(COLORS):
-            for second in range(COLORS):
-                tiled[part, COLORS * first + second] = row[COLORS * part + second]
+@register_jitable(inline="always")
+def _falloff(x: np.float32, y: np.float32, z: np.float32) -> np.float32:
+    root = np.float32(1) + min(_SHARPNESS * (x * x + y * y + z * z), np.float32(1e9))  # products must not overflow
+    return root * root
 
 
 @kernel
 def _quadratic_form(queries: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
     distances = np.empty((len(queries), len(rows)), np.float32)
-    asked, own = np.empty((len(queries), 4, COLORS**2), np.float32), np.empty(len(queries), np.float32)
-    repeated, tiled = np.empty((4, COLORS**2), np.float32), np.empty((4, COLORS**2), np.float32)
+    own, sums = np.empty(len(queries), np.float32), np.empty(matrix.shape[1] // 4, np.float32)
     for query in range(len(queries)):
-        _spread_out(queries[query], asked[query], tiled)
-        own[query] = _similarity(asked[query], tiled)
+        own[query] = _similarity(queries[query], queries[query], sums)
     for position in range(len(rows)):
-        _spread_out(matrix[fetch_row(matrix, rows, position)], repeated, tiled)
-        theirs = _similarity(repeated, tiled)
+        row = matrix[fetch_row(matrix, rows, position)]
+        theirs = _similarity(row, row, sums)
         for query in range(len(queries)):
-            squared = own[query] + theirs - np.float32(2) * _similarity(asked[query], tiled)
+            squared = own[query] + theirs - np.float32(2) * _similarity(queries[query], row, sums)
             distances[query, position] = np.sqrt(squared) if squared > 1e-6 else 0
     return distances
 

@@ -59,10 +59,22 @@ def within_threshold(
     A filter only narrows, so the largest distance comes from the whole index.
     """
     unfiltered = _unfiltered(terms)
-    ids = _scorable(unfiltered, None, without)
+    ids, largest = _bounded(unfiltered, threshold, without) or (None, None)
+    ids = _scorable(unfiltered, ids, without)
     distances = distances_to(unfiltered, ids)
-    largest = distances.max(axis=1, initial=0)
+    largest = distances.max(axis=1, initial=0) if largest is None else largest
     return _passing(terms, thresholded(ids, distances, largest, threshold, combine)), threshold * largest
+
+
+def _bounded(terms: Sequence[Term], threshold: float, without: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The images that any term may pass, and each term's largest distance, if bounds can give them without a scan."""
+    found = [one for term in terms if (one := term.within_share(threshold, without))]
+    if len(found) < len(terms):
+        return None
+    largest, farthest, near = zip(*found, strict=True)
+    if len(_scorable(terms, np.array(farthest), without)) < len(terms):  # another method lacks that image
+        return None
+    return np.unique(np.concatenate(near)), np.array(largest)
 
 
 def _unfiltered(terms: Sequence[Term]) -> Sequence[Term]:

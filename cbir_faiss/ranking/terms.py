@@ -58,6 +58,10 @@ class Term(ABC):
         """The best k and their ties, where that is quicker than scoring candidates."""
         return None
 
+    def within_share(self, share: float, without: np.ndarray) -> tuple[float, int, np.ndarray] | None:
+        """As `MetricView.within_share`."""
+        return None
+
 
 @dataclasses.dataclass(kw_only=True)
 class CostTerm(Term):
@@ -115,11 +119,14 @@ class ExampleTerm(Term):
 
     @functools.cached_property
     def scale(self) -> float:
-        typical = self.index.distances(self.likes, self.index.sample_ids(_SCALE_ROWS))
+        typical = self.index.typical_distances(self.likes, _SCALE_ROWS)
         return max(float(typical.mean(dtype=np.float64)) - self.floor, _TINY) if typical.size else 1.0
 
     def candidates(self, depth: int, exact: bool) -> np.ndarray:
         return self.index.search(self.likes, depth, exact=exact, ids=self.among)[1]
+
+    def within_share(self, share: float, without: np.ndarray) -> tuple[float, int, np.ndarray] | None:
+        return self.index.within_share(self.likes, share, without) if self.is_plain else None
 
     def nearest(self, k: int, without: np.ndarray, exact: bool) -> Scored | None:
         depth = k + len(without) + 1
@@ -145,7 +152,7 @@ class WordTerm(ExampleTerm):
 
     @functools.cached_property
     def floor(self) -> float:
-        typical = self.index.distances(self.likes, self.index.sample_ids(_SCALE_ROWS))[0]
+        typical = self.index.typical_distances(self.likes, _SCALE_ROWS)[0]
         if not typical.size:
             return 0.0
         nearest, spread = self.index.search(self.likes, 1)[0].min(), typical.std()
