@@ -31,7 +31,7 @@ def brief_kernel(function: Function) -> Function:
 
 
 def _compiled(function: Function, nogil: bool) -> Function:
-    compiled = numba.njit(function, nogil=nogil, fastmath=_FASTMATH, error_model="numpy")
+    compiled = numba.njit(function, nogil=nogil, fastmath=_FASTMATH, error_model="numpy", no_cfunc_wrapper=True)
     with contextlib.suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)
@@ -51,6 +51,9 @@ def copy_into(target: np.ndarray, source: np.ndarray) -> None:
         target[index] = source[index]
 
 
+AT_FIRST_COMPILATION: list[Callable[[], object]] = []
+
+
 class _CompileNotice(event.Listener):
     """Explains the pause on the first run after an install. numba compiles under one lock."""
 
@@ -62,8 +65,10 @@ class _CompileNotice(event.Listener):
         self.depth += 1
         if not self._said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
             self._said = True
+            for callback in AT_FIRST_COMPILATION:
+                callback()
             logging.getLogger(__package__).info(
-                "Compiling kernels for this machine. It takes up to half a minute, and later runs reuse them."
+                "Compiling kernels for this machine. It takes ten to twenty seconds, and later runs reuse them."
             )
 
     def on_end(self, ended: Any) -> None:

@@ -82,8 +82,10 @@ def update(
 ) -> "SyncReport":
     """Run with a progress bar, then say what needs the user's attention."""
     from cbir_faiss import ImageIndex
+    from cbir_faiss.describing.head_start import help_with_compiling
     from cbir_faiss.methods.registry import default_methods
 
+    help_with_compiling()
     changes["initial"] = options.configured_methods(names or [one.name for one in default_methods()], settings)
     changes["methods"] = options.configured_methods(names, settings)
     with _executor(scheduler, jobs) as (executor, workers), progress_display() as progress:

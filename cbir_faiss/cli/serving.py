@@ -25,8 +25,10 @@ def serve(
     no_page: Annotated[bool, typer.Option("--no-page", help="Serve only the JSON API.")] = False,
 ) -> None:
     """Open the search page, with a JSON API beside it."""
+    from cbir_faiss.describing.head_start import help_with_compiling
     from cbir_faiss.web import server
 
+    help_with_compiling()
     show = None if no_page else importlib.import_module("cbir_faiss.page.app").show
     with server.listen(host, port) as listener:
         server.run(listener, host, index, folders or [], show, open_browser=not no_browser)
@@ -35,7 +37,9 @@ def serve(
 def demo(port: Port = None, host: Host = "127.0.0.1", no_browser: NoBrowser = False) -> None:
     """Draw a sample gallery, index it and open the search page on it."""
     from cbir_faiss.demo import prepare_demo
+    from cbir_faiss.describing.head_start import help_with_compiling
 
+    help_with_compiling()
     with progress_display() as progress:
         name = prepare_demo(progress)
     serve(None, port, host, no_browser, name)
