@@ -4,17 +4,39 @@ import atexit
 import gc
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from cbir_faiss import __version__
 from cbir_faiss.cli import duplicates, evaluating, indexing, inspecting, managing, matching, searching, serving
 from cbir_faiss.cli.output import route_messages, say
 from cbir_faiss.errors import CbirError
 
+
+class _PlainFlags:
+    """A flag takes no value, so its help shows no type."""
+
+    def get_params(self, context: Any) -> list[Any]:
+        parameters = super().get_params(context)  # type: ignore[misc]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+
+class _Group(_PlainFlags, TyperGroup):
+    pass
+
+
+class _Command(_PlainFlags, TyperCommand):
+    pass
+
+
 app = typer.Typer(
     name="cbir",
+    cls=_Group,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
@@ -45,7 +67,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
-        app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
+        app.command(_command.__name__.rstrip("_"), cls=_Command, rich_help_panel=_panel)(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -185,3 +185,9 @@ def test_help_imports_nothing_heavy():
 def test_shell_completion():
     words = {"_CBIR_COMPLETE": "complete_bash", "COMP_WORDS": "cbir search -m row", "COMP_CWORD": "3"}
     assert cbir(env=os.environ | words).stdout.split() == ["row-col-mean", "row-col-variance"]
+
+
+@pytest.mark.parametrize("command", [[], ["search"], ["index"]])
+def test_help_gives_flags_no_type(command):
+    said = cbir(*command, "--help").stdout
+    assert "--help" in said and "bool" not in said

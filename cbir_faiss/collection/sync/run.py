@@ -89,9 +89,11 @@ class Sync:
         return report
 
     def _fully_read(self, roots: Collection[int]) -> set[int]:
-        missed = [*self._report.offline, *(failure.path for failure in self._report.postponed)]
-        spans = (self._catalog.roots.enclosing(next(spellings(path))) for path in missed)
-        return set(roots) - {span.root for span in spans if span}
+        """A sub-folder that cannot be listed may stay so for good, and does not count."""
+        find, report = self._catalog.roots.enclosing, self._report
+        offline = (span for path in report.offline if (span := find(next(spellings(path)))) and not span.path)
+        postponed = (span for one in report.postponed if (span := find(next(spellings(one.path)))))
+        return set(roots) - {span.root for span in (*offline, *postponed)}
 
     def _describe_pending(self) -> int:
         """Returns the number of images for which slow methods were put off."""

@@ -16,7 +16,7 @@ class RootState(NamedTuple):
     path: str
     photos: int
     is_unfinished: bool
-    """Whether a run was stopped before it had read all of it."""
+    """Whether it has files that no run has got to, because one was stopped or the storage did not deliver them."""
     is_offline: bool
     """Whether it is missing now, or is an empty mount point. Object storage is not asked."""
 
