@@ -18,7 +18,7 @@ from cbir_faiss.metrics import Metric
 LEAST_ROWS = 100_000
 _PATIENCE = 2
 """Sketching costs about ten scans, so it waits until so many searches have shown that more may come."""
-_VARIANCE, _MOST_AXES = 0.9, 96
+_VARIANCE, _FEWEST_AXES, _MOST_AXES = 0.9, 16, 96
 """With less, the limits are too wide to single out the farthest rows."""
 _BLOCK, _SAMPLE = 2048, 8192
 _UNSKETCHED_SHARE = 0.05
@@ -31,7 +31,8 @@ class Sketches:
         self._metric, self.covered = metric, len(matrix)
         sample = metric.map_rows(read_only(matrix[:: max(1, len(matrix) // _SAMPLE)].copy()))
         self._mean, axes, variances = principal_axes(sample)
-        count = min(int(variances.cumsum().searchsorted(_VARIANCE * variances.sum())) + 1, _MOST_AXES)
+        needed = variances.cumsum().searchsorted(_VARIANCE * variances.sum()) + 1
+        count = min(int(np.clip(needed, _FEWEST_AXES, _MOST_AXES)), len(axes))
         self._axes = np.zeros((len(axes), -(-count // TOGETHER) * TOGETHER), np.float32)
         self._axes[:, :count] = axes[:, :count]
         self._steps = np.abs((sample - self._mean) @ self._axes).max(axis=0).clip(1e-20) / 127

@@ -49,10 +49,12 @@ def use_rows():
         index = cbir.MetricIndex(metric, 64)
         index.add(rows[50:] if metric == "chi-square" else rows[50:500])
         index.metric.embed(rows[:2])
+        assert index.range_search(rows[50:100], 1e-3)[2][:1].tolist() == [0] * (metric != "spatial")
         assert (index.search(rows[:50])[1] == index.search(rows[:50], exact=True)[1]).mean() > 0.97
 
 
-def test_every_kernel_runs(tmp_path):
+def test_every_kernel_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr("cbir_faiss.index.bounds.LEAST_ROWS", 10_000)
     use_photos(tmp_path)
     use_rows()
     # A kernel that only other kernels call is inside their cached code, and is not loaded by itself.

@@ -11,10 +11,15 @@ from PIL import ImageColor
 
 from cbir_faiss.kernels import kernel
 from cbir_faiss.methods.palette import space
+from cbir_faiss.methods.palette.lanes import savings
+from cbir_faiss.metrics.prefetch import CACHE_LINE, prefetch
 from cbir_faiss.metrics.signature import COLORS
 
 _TOLERANCE = np.float32(0.16**2)
 _MOST_PRUNED = 4096
+_USED_BITS = np.float32(2).view(np.int32)
+_TOGETHER, _BYTES_AHEAD = 6, 4096
+"""So many colours are priced between checks, since a branch that cannot be predicted costs more than one of them."""
 _SURPLUS = np.float32(0.02)
 """A tie-breaker: of two pictures with enough of a colour, the one nearer the wanted share comes first."""
 
@@ -34,29 +39,30 @@ def match(wanted: np.ndarray, matrix: np.ndarray, allowed: np.ndarray, k: int) -
     distances = np.full(len(matrix), f32(-1))
     best, worst_place = np.full(min(k, _MOST_PRUNED), f32(9)), 0
     costs, needs, supplies = np.empty((count, COLORS), f32), np.empty(count, f32), np.empty(COLORS, f32)
-    size = np.uint64(matrix.shape[1] // 4)  # not a constant, or LLVM unrolls the loop instead of vectorising it
+    low, middle, high = prices = f32(0.2), f32(0.55), f32(0.85)
     for row in range(len(matrix)):
         if not allowed[row]:
             continue
         # At any price t, filling share s costs at least s·t − Σ supply·max(0, t − cost). Most rows end here.
         bound, limit = f32(0), best[worst_place] * total + f32(1e-6)
+        address = np.intp(matrix.ctypes.data) + row * matrix.strides[0]
+        for line in range(0, 4 * 4 * COLORS, CACHE_LINE):
+            prefetch(address + _BYTES_AHEAD + line)
         for want in range(count):
-            share, x, y, z = wanted[0, want], wanted[1, want], wanted[2, want], wanted[3, want]
-            at_low = at_middle = at_high = f32(0)
-            for color in range(size):
-                squared = (matrix[row, size + color] - x) ** 2 + (matrix[row, 2 * size + color] - y) ** 2
-                squared += (matrix[row, 3 * size + color] - z) ** 2
-                cost = costs[want, color] = squared / (squared + _TOLERANCE)
-                at_low += matrix[row, color] * max(f32(0.2) - cost, f32(0))
-                at_middle += matrix[row, color] * max(f32(0.55) - cost, f32(0))
-                at_high += matrix[row, color] * max(f32(0.85) - cost, f32(0))
-            bound += max(f32(0.2) * share - at_low, f32(0.55) * share - at_middle, f32(0.85) * share - at_high, f32(0))
-            if bound > limit:
+            share, point = wanted[0, want], (wanted[1, want], wanted[2, want], wanted[3, want])
+            at_low, at_middle, at_high = savings(address, point, _TOLERANCE, prices)
+            bound += max(low * share - at_low, middle * share - at_middle, high * share - at_high, f32(0))
+            if want % _TOGETHER == _TOGETHER - 1 and bound > limit:
                 break
         if bound > limit:
             continue
         for want in range(count):
             needs[want] = wanted[0, want]
+            for color in range(COLORS):
+                squared = f32(0)
+                for axis in range(1, 4):
+                    squared += (matrix[row, axis * COLORS + color] - wanted[axis, want]) ** 2
+                costs[want, color] = squared / (squared + _TOLERANCE)
         for color in range(COLORS):
             supplies[color] = matrix[row, color]
         distances[row] = distance = _filling_cost(costs, needs, supplies) / total + _SURPLUS * _surplus(costs, supplies)
@@ -69,19 +75,24 @@ def match(wanted: np.ndarray, matrix: np.ndarray, allowed: np.ndarray, k: int) -
 @kernel
 def _filling_cost(costs: np.ndarray, needs: np.ndarray, supplies: np.ndarray) -> np.float32:
     """Moves area along the cheapest pair first. `supplies` is left holding what was not used."""
-    total = np.float32(0)
+    total, left = np.float32(0), costs.ravel().copy()
+    bits = left.view(np.int32)  # the least of integers vectorises, and these order as their floats do
     while True:
-        least, to, source = np.float32(2), 0, 0
-        for want in range(len(needs)):
-            for color in range(len(supplies) if needs[want] > 0 else 0):
-                if supplies[color] > 0 and costs[want, color] < least:
-                    least, to, source = costs[want, color], want, color
-        if least > 1:
+        least = _USED_BITS
+        for pair in range(len(bits)):
+            least = min(least, bits[pair])
+        if least == _USED_BITS:
             return total
+        pair = 0
+        while bits[pair] != least:
+            pair += 1
+        to, source = pair // COLORS, pair % COLORS
         moved = min(needs[to], supplies[source])
         needs[to] -= moved
         supplies[source] -= moved
-        total += moved * least
+        total += moved * left[pair]
+        for place in range(to * COLORS, (to + 1) * COLORS) if needs[to] <= 0 else range(source, len(bits), COLORS):
+            bits[place] = _USED_BITS
 
 
 @kernel
