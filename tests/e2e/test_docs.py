@@ -21,7 +21,8 @@ def blocks(page, language):
 
 
 def examples(page):
-    commands = [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("cbir ")]
+    """Without the commands that serve until they are interrupted, which `scripts/check_install` runs."""
+    commands = re.findall(r"^cbir (?!demo|serve).*", "".join(blocks(page, "sh")), re.MULTILINE)
     return "\n".join(commands), "\n".join(blocks(page, "python"))
 
 
