@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cbir_faiss.errors import CbirError, IndexNotFoundError, StorageError, cause_of
+from cbir_faiss.sources.listing import INDEX_MARK
 from cbir_faiss.store import database
 from cbir_faiss.store.catalog import Catalog
-from cbir_faiss.store.home import CATALOG, MARK, THUMBNAILS, VECTOR_FILE, list_indexes
+from cbir_faiss.store.home import CATALOG, THUMBNAILS, VECTOR_FILE, list_indexes
 from cbir_faiss.store.migrations import CATALOG_SCRIPTS
 
 REINDEX = "Restore the index from a backup, or run `cbir drop` and index the folders again."
@@ -20,7 +21,7 @@ _DISK_FAULTS = ("PERM", "BUSY", "LOCKED", "READONLY", "IOERR", "FULL", "CANTOPEN
 def is_index(directory: Path) -> bool:
     """Whether this package wrote the directory. Its other files tell, where the catalog is lost."""
     return any(database.is_ours(directory / name) for name in (CATALOG, THUMBNAILS)) or (
-        (directory / MARK).exists() and any(VECTOR_FILE.fullmatch(path.name) for path in directory.iterdir())
+        (directory / INDEX_MARK).exists() and any(VECTOR_FILE.fullmatch(path.name) for path in directory.iterdir())
     )
 
 

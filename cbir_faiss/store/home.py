@@ -7,14 +7,12 @@ import platformdirs
 
 from cbir_faiss.durable import generation_files
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.sources.listing import INDEX_MARK
 
 SUFFIX = ".cbir"
 CATALOG = "catalog.sqlite"
 THUMBNAILS = "thumbnails.sqlite"
 SALVAGED = "thumbnails.damaged"
 LOCK = "cbir.lock"
-MARK = INDEX_MARK
 VECTOR_FILE = generation_files("[a-z0-9][a-z0-9_-]*", "f32|ids|faiss|points")
 
 

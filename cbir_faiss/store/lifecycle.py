@@ -11,15 +11,16 @@ from cbir_faiss.durable import UNFINISHED
 from cbir_faiss.errors import IndexBusyError, InvalidInputError
 from cbir_faiss.methods import Method
 from cbir_faiss.methods.describing import by_name
+from cbir_faiss.sources.listing import INDEX_MARK
 from cbir_faiss.store import database
 from cbir_faiss.store.faults import require_index, storage_errors
-from cbir_faiss.store.home import CATALOG, LOCK, MARK, SALVAGED, THUMBNAILS, VECTOR_FILE
+from cbir_faiss.store.home import CATALOG, LOCK, SALVAGED, THUMBNAILS, VECTOR_FILE
 from cbir_faiss.store.migrations import CATALOG_SCRIPTS
 from cbir_faiss.store.stored_method import StoredMethod
 from cbir_faiss.store.writer import locked
 
 # What a file system or a killed `create` leaves in an otherwise empty directory.
-_HARMLESS = {LOCK, MARK, CATALOG + UNFINISHED, ".DS_Store", "lost+found"}
+_HARMLESS = {LOCK, INDEX_MARK, CATALOG + UNFINISHED, ".DS_Store", "lost+found"}
 
 
 def create(directory: Path, methods: Sequence[Method]) -> None:
@@ -75,7 +76,7 @@ def drop(directory: Path) -> list[str]:
         for path in own:
             path.unlink(missing_ok=True)
     with storage_errors(directory):
-        for name in (LOCK, MARK):
+        for name in (LOCK, INDEX_MARK):
             (directory / name).unlink(missing_ok=True)
         others = sorted(path.name for path in directory.iterdir())
     with contextlib.suppress(OSError):  # not empty, a link, or a mount point

@@ -21,11 +21,12 @@ from cbir_faiss.images.formats import reader_version
 from cbir_faiss.images.geometry import Size
 from cbir_faiss.index import Rows, staleness
 from cbir_faiss.index.row_files import RowWriter
+from cbir_faiss.sources.listing import INDEX_MARK
 from cbir_faiss.store import database
 from cbir_faiss.store.catalog import Catalog
 from cbir_faiss.store.conditions import one_of
 from cbir_faiss.store.faults import require_index, storage_errors
-from cbir_faiss.store.home import CATALOG, LOCK, MARK, THUMBNAILS, VECTOR_FILE
+from cbir_faiss.store.home import CATALOG, LOCK, THUMBNAILS, VECTOR_FILE
 from cbir_faiss.store.migrations import CATALOG_SCRIPTS, THUMBNAIL_SCRIPTS
 from cbir_faiss.store.records import File
 from cbir_faiss.store.roots import GIVEN, NOWHERE
@@ -47,8 +48,8 @@ def locked(directory: Path) -> Iterator[None]:
                 "searches work meanwhile."
             ) from None
         try:
-            if not (directory / MARK).exists():
-                (directory / MARK).touch()
+            if not (directory / INDEX_MARK).exists():
+                (directory / INDEX_MARK).touch()
             yield
         finally:
             lock.release()

@@ -96,7 +96,7 @@ class Finder:
     def _add_whole_copies(self) -> None:
         """For pictures with too few keypoints."""
         query = self._sought.picture.image
-        sketch = sketch_of(query)
+        sketch, in_color = sketch_of(query), functools.cache(lambda: query.convert("YCbCr"))
         distances, nearest = self._snapshot.vectors(KEYPOINT_METHOD).search(
             keypoint_method().probe(sketch), _WHOLE_CANDIDATES
         )
@@ -105,9 +105,7 @@ class Finder:
                 continue
             (found,) = placement.align_sketches(read_only(np.array([sketch_of(image), sketch])), np.array([[0, 1]]))
             for rough in placement.warps(found, WHOLE, WHOLE):
-                warp = verifier.whole_copy(
-                    image, query.convert("YCbCr"), geometry.in_pixels(rough, image.size, query.size)
-                )
+                warp = verifier.whole_copy(image, in_color(), geometry.in_pixels(rough, image.size, query.size))
                 if warp is not None and verifier.has_same_lettering(image, query, warp, self._larger(photo, image)):
                     to_original = geometry.resizing(query.size, self._sought.size)
                     self._add_with_twins(photo, verifier.SOURCE, 0, to_original @ warp, image.size)

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple, cast
 
 from cbir_faiss.collection.originals import Example, picture_of
 from cbir_faiss.errors import InvalidInputError, UnreachableImageError, cause_of
-from cbir_faiss.images.formats import PICTURE_SUFFIXES, UNSUPPORTED_SUFFIXES, is_picture
+from cbir_faiss.images.formats import PICTURE_SUFFIXES, UNSUPPORTED_SUFFIXES, format_of
 from cbir_faiss.images.given import is_stream
 from cbir_faiss.images.working import decode, open_regular_file, seekable
 from cbir_faiss.matching.query import LONGEST, Sought
@@ -18,6 +18,8 @@ from cbir_faiss.sources.locations import folder_location, suffix
 from cbir_faiss.sources.territory import Territory
 from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import Photo
+
+_NAMED_AS_PICTURES = PICTURE_SUFFIXES | UNSUPPORTED_SUFFIXES
 
 
 class Asked(NamedTuple):
@@ -75,8 +77,8 @@ def with_folders_listed(queries: Iterable[Example]) -> Iterator[Example]:
 
 def _may_be_picture(location: bytes) -> bool:
     """One that cannot be read still gets its row, or it would pass for one that was checked."""
-    if suffix(location) in PICTURE_SUFFIXES | UNSUPPORTED_SUFFIXES:
+    if suffix(location) in _NAMED_AS_PICTURES:
         return True
     with contextlib.suppress(OSError), open_regular_file(location) as file:
-        return is_picture(file.read(64))
+        return format_of(file) is not None
     return False
