@@ -40,10 +40,10 @@ def _show(site: Site) -> None:
     if len(labels) > 1:
         st.sidebar.selectbox("Index", labels, **bound("index", label, state.go_to_index))
     try:
-        photos = site.open(label)
+        count = len(photos := site.open(label))
     except IndexNotFoundError:
-        photos = None
-    if photos is None or not len(photos):
+        photos, count = None, 0
+    if photos is None or not count:
         _entitle("Welcome")
         activity.show(site, label, search)
         folders.welcome(site, label, photos)

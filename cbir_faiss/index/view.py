@@ -148,8 +148,9 @@ class MetricView:
 
         Rows `without` do not count. None where there is no quicker way than to compare every row.
         """
-        matrix, rows = self.metric.checked(query, self.dim), self._rows
+        matrix = self.metric.checked(query, self.dim)
         with self._lock:
+            rows = self._rows
             left_out = rows.find(checked_ids(without))
             if len(self) <= len(left_out) or not (sketches := bounds.sketches_for(self.metric, rows)):
                 return None

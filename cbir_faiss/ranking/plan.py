@@ -63,7 +63,7 @@ def within_threshold(
     ids = _scorable(unfiltered, ids, without)
     distances = distances_to(unfiltered, ids)
     largest = distances.max(axis=1, initial=0) if largest is None else largest
-    return _passing(terms, thresholded(ids, distances, largest, threshold, combine)), threshold * largest
+    return _passing(terms, thresholded(ids, distances, largest, threshold, combine)), threshold * largest.clip(1e-12)
 
 
 def _bounded(terms: Sequence[Term], threshold: float, without: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

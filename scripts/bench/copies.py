@@ -9,12 +9,13 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import imagehash
 import numpy as np
-from common import distinct_wang, photos, seconds
+from common import distinct_wang, photos
 from PIL import Image, ImageEnhance
 
 import cbir_faiss as cbir
@@ -89,9 +90,9 @@ def quality(folder: Path) -> None:
     paths = sorted(map(str, folder.iterdir()))
     true = {pair for _, group in itertools.groupby(paths, picture_of) for pair in itertools.combinations(group, 2)}
     groups = [[photo.path for photo in group] for group in indexed(folder).duplicates()]
-    for best, *others in groups:
-        if any(".original." in path for path in others):
-            print("Chosen over its original:", Path(best).name)
+    for group in groups:
+        if len({*map(picture_of, group)}) > 1:
+            print("A false group:", *(Path(path).name for path in group))
     found = {pair for group in groups for pair in itertools.combinations(sorted(group), 2)}
     holding = [".original." in group[0] for group in groups if any(".original." in path for path in group)]
     print(f"{len(paths)} files. The original is best in {np.mean(holding):.3f} of the {len(holding)} groups with it.")
@@ -108,9 +109,14 @@ def pages(folder: Path, counts: list[int]) -> None:
     for start, count in itertools.pairwise([0, *counts]):
         for number in range(start, count):
             invoice(482900 + number, f"{number * 37 % 900 / 10:.2f}").save(folder / f"{number}.png", compress_level=1)
-        index, groups = indexed(folder), []
-        taken = seconds(lambda index=index, groups=groups: groups.extend(index.duplicates()))
-        print(f"{count:,} pages: {taken:.1f} s, {1000 * taken / count:.0f} ms each, {len(groups)} groups", flush=True)
+        index = indexed(folder)
+        started = time.process_time()
+        groups = index.duplicates()
+        taken = time.process_time() - started
+        print(
+            f"{count:,} pages: {taken:.1f} s of CPU, {1000 * taken / count:.0f} ms each, {len(groups)} groups",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

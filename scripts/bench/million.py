@@ -84,13 +84,21 @@ def library(paths: list[str]) -> None:
         }
         for name, taken in side_by_side(runs, 3).items():
             print(f"{name}: {1000 * taken / len(paths):.2f} ms")
-        runs = {" ".join(colors): lambda colors=colors: index.search(colors=colors) for colors in PALETTES}
-        runs["two methods fused"] = lambda: index.search(paths[0], index.methods)
-        runs["three examples and one unlike"] = lambda: index.search(paths[:3], unlike=paths[3])
-        runs["exact"] = lambda: index.search(paths[0], exact=True)
-        runs["threshold"] = lambda: index.search(paths[0], threshold=0.25)
-        for name, taken in side_by_side(runs, 3).items():
-            print(f"{name}: {1000 * taken:.1f} ms", flush=True)
+        indexed = [index.photo(1000 * number + 1) for number in range(len(paths))]
+        kinds = {" ".join(colors): lambda _, colors=colors: index.search(colors=colors) for colors in PALETTES} | {
+            "plain": lambda at: index.search(paths[at]),
+            "two methods fused": lambda at: index.search(paths[at], index.methods),
+            "three files and one unlike": lambda at: index.search(paths[at : at + 3], unlike=paths[at + 3]),
+            "three indexed photos and one unlike": lambda at: index.search(
+                indexed[at : at + 3], unlike=indexed[at + 3]
+            ),
+            "exact": lambda at: index.search(paths[at], exact=True),
+            "threshold": lambda at: index.search(paths[at], threshold=0.25),
+        }
+        places = range(0, len(paths) - 4, 8)
+        timings = side_by_side({name: lambda run=run: [*map(run, places)] for name, run in kinds.items()}, 3)
+        for name, taken in timings.items():
+            print(f"{name}: {1000 * taken / len(places):.1f} ms ({taken / timings['plain']:.1f}×)", flush=True)
 
 
 def filtered(paths: list[str]) -> None:

@@ -132,3 +132,17 @@ def test_palettes_and_copies(photos, album):
     assert set(shown(button(page, "Copies").click().run(), "group_0")) == {
         photos.photo(album / name).id for name in ("0001.png", "twin.png")
     }
+
+
+def test_a_threshold_can_start_where_all_photos_are_the_same(tmp_path):
+    (first,) = write_photos(tmp_path / "same", [1])
+    shutil.copy(first, first.with_name("twin.png"))
+    cbir.ImageIndex.update("default", first.parent, initial="remsf")
+    page = page_for("default", like=1).run()
+    assert shown(page.button_group("mode").set_value("Threshold").run()) == [2]
+
+
+def test_an_index_that_is_dropped_gives_way_to_the_welcome(photos):
+    page = page_for(photos.path).run()
+    cbir.ImageIndex.drop(photos.path)
+    assert button(page.run(), "Index this folder") and not page.error
