@@ -13,6 +13,9 @@ from cbir_faiss.web.site import Site
 
 from .state import Search, reference
 
+NO_METHODS = "-"
+"""For an emptied list of methods to compare, since a URL without any means the usual ones."""
+
 
 class Gap(NamedTuple):
     """Something that the URL asks for and the index lacks."""
@@ -32,6 +35,8 @@ class Visit:
         self.crop: Crop | None = search.crop if search.crop and self.examples else None  # type: ignore[assignment]
         self.methods = [name for name in installed if name != KEYPOINT_METHOD] or installed
         self.has_palettes, self.has_words = PALETTE_METHOD in installed, WORD_METHOD in installed
+        finds = {name: photos.method(name).finds for name in self.methods}
+        self.method_label = {name: f"{what} ({name})" if what else name for name, what in finds.items()}.__getitem__
         self.has_keypoints = KEYPOINT_METHOD in installed
         weights = zip(search.method, [*search.weight, *[1.0] * len(search.method)], strict=False)
         self.weights = {name: weight for name, weight in weights if name in self.methods}
@@ -49,10 +54,6 @@ class Visit:
 
     def _known(self, references: tuple[str, ...]) -> list[Photo]:
         return list(dict.fromkeys(filter(None, map(self.photo, references))))
-
-    def method_label(self, name: str) -> str:
-        finds = self.photos.method(name).finds
-        return f"{finds} ({name})" if finds else name
 
     def gaps(self) -> Iterator[Gap]:
         search = self.search
@@ -77,10 +78,6 @@ class Visit:
             Filter(taken=search.taken or None, camera=search.camera or None)
         except CbirError as error:
             yield Gap(str(error), {"taken": "", "camera": ""})
-
-
-NO_METHODS = "-"
-"""For an emptied list of methods to compare, since a URL without any means the usual ones."""
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
