@@ -40,7 +40,7 @@ def difference(overlay: Overlay) -> float:
     allowed = 7.3 + 0.16 * abs(brighter) + 0.34 * np.sqrt(variance if brighter > 0 else their_variance)
     # Even areas have no such excuse, and a faint shape shows only in their levels.
     levels = np.abs(mean - their_mean)[np.maximum(variance, their_variance) < _EVEN**2]
-    worst = max(worst, (pattern / allowed).max(initial=0), levels.max(initial=0) / (9 + 0.7 * abs(brighter)))
+    worst = max(worst, (pattern / allowed).max(initial=0), levels.max(initial=0) / (9 + 1.1 * abs(brighter)))
     return float(worst if worst > 1 else max(worst, _worst_tint(overlay, theirs)))
 
 
