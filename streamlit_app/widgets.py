@@ -125,7 +125,9 @@ def pager(page: int, pages: int) -> None:
     if pages > 1:
         with st.container(horizontal=True, horizontal_alignment="center", vertical_alignment="center"):
             st.button("Previous", disabled=page == 1, on_click=state.change, kwargs={"page": page - 1})
-            st.number_input("Page", 1, pages, label_visibility="collapsed", width=80, **state.bound("page", page))
+            # A box of its own for each page, or a click just after Back would also send the number that it still shows.
+            number = state.bound(f"page_{page}", page, lambda new: state.change(page=new))
+            st.number_input("Page", 1, pages, label_visibility="collapsed", width=80, **number)
             st.caption(f"of {pages:,}", width="content")
             st.button("Next", disabled=page == pages, on_click=state.change, kwargs={"page": page + 1})
 
