@@ -126,7 +126,7 @@ def _identify(file: IO[bytes], name: str) -> ImageFile.ImageFile:
     if format_name == "JXL":
         from cbir_faiss.images.jxl import JxlFile
 
-        return JxlFile(file, name)
+        return JxlFile(file, name, _BYTES_PER_PIXEL["JXL"])
     if format_name == "HEIF":
         from pillow_heif import HeifImageFile
 

@@ -12,15 +12,14 @@ from cbir_faiss.images import pixel_limit
 from cbir_faiss.images.budget import DECODING
 
 _RATIOS = (None, (1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))
-_BYTES_PER_PIXEL = 16
 
 
 class JxlFile(JXLImageFile):
-    def __init__(self, file: IO[bytes], name: str) -> None:
+    def __init__(self, file: IO[bytes], name: str, bytes_per_pixel: int) -> None:
         # Opening decodes the whole picture, so the limits come first.
         pixel_limit.check(size := stated_size(file))
         file.seek(0)
-        with DECODING.reserve(_BYTES_PER_PIXEL * size[0] * size[1]):
+        with DECODING.reserve(bytes_per_pixel * size[0] * size[1]):
             super().__init__(file)
         if self.info.get("icc_profile", b"")[16:20] == b"CMYK":  # the decoder leaves out the black
             raise UnsupportedImageError(name, "JPEG XL files in CMYK are not read")
