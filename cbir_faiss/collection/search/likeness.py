@@ -48,16 +48,21 @@ def likeness(snapshot: Snapshot, examples: Sequence[Example], match: Example, na
     distances = method.metric.distances(theirs, rows)
     ours, ids = rows[nearest := int(distances.argmin())], vectors.sample_ids(_TYPICAL_PHOTOS)
     others = vectors.descriptors(ids[:: 1 + len(ids) // _TYPICAL_PHOTOS])
-    usual = np.median([aspect_distances(method, ours, other) for other in others], axis=0).tolist()
-    aspects = dict(
-        zip(method.aspects, zip(aspect_distances(method, ours, theirs).tolist(), usual, strict=True), strict=True)
-    )
-    totals = Likeness(
-        nearest, float(distances[nearest]), float(np.median(method.metric.distances(ours, others))), aspects
-    )
+    typical = float(np.median(method.metric.distances(ours, others)))
+    totals = Likeness(nearest, float(distances[nearest]), typical, _aspects(method, ours, theirs, others))
     if stored.is_external:
         return totals
     return _with_pictures(totals, stored.describer(), (given[nearest].context, found.context), (ours, theirs))
+
+
+def _aspects(
+    method: Method, ours: np.ndarray, theirs: np.ndarray, others: np.ndarray
+) -> dict[str, tuple[float, float]]:
+    if not method.aspects:
+        return {}
+    own = aspect_distances(method, ours, theirs).tolist()
+    typical = np.median([aspect_distances(method, ours, other) for other in others], axis=0).tolist()
+    return dict(zip(method.aspects, zip(own, typical, strict=True), strict=True))
 
 
 def _with_pictures(
