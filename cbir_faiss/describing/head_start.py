@@ -1,4 +1,4 @@
-"""Halves the wait of the first run after an install: numba compiles on one core, so a second process helps it.
+"""Shortens the wait of the first run after an install: numba compiles on one core, so a second process helps it.
 
 The run compiles the methods' kernels from the first on, and the helper from the last. They meet in the cache on disk.
 """
