@@ -34,7 +34,7 @@ class AttachedShortlist(Shortlist):
         return np.zeros(added)
 
     def _homes(self) -> np.ndarray:
-        return np.empty(0, np.int32)
+        return np.empty((0, 2), np.int32)
 
     def propose(
         self, queries: np.ndarray, effort: Effort, among: Selection | None = None, known: Proposal | None = None
@@ -51,7 +51,7 @@ class AttachedShortlist(Shortlist):
         rows = self._rows.find(labels.ravel()).reshape(labels.shape)
         rows[rows >= self.settings.covered] = -1  # those are compared anyway
         nothing = np.empty((len(queries), 0), np.int64)
-        return Proposal(rows, nothing, nothing, np.zeros(len(queries)), nothing)
+        return Proposal(rows, nothing, nothing, np.zeros(len(queries)))
 
     def breadths(self) -> Iterator[tuple[int, float]]:
         if isinstance(self._core, faiss.IndexIVF):

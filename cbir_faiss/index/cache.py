@@ -48,8 +48,12 @@ def restored(contents: sealed.Contents, metric: Metric) -> Shortlist | None:
 
 def _settings(stored: dict[str, Any], metric: Metric) -> Settings | None:
     settings = Settings(**stored)
-    settings.efforts = {int(k): Effort(*effort) for k, effort in settings.efforts.items()}
-    settings.recall = {int(k): recall for k, recall in settings.recall.items()}
+    settings.efforts, settings.openings = (
+        {int(k): Effort(*effort) for k, effort in by_k.items()} for by_k in (settings.efforts, settings.openings)
+    )
+    settings.recall, settings.strictness = (
+        {int(k): value for k, value in by_k.items()} for by_k in (settings.recall, settings.strictness)
+    )
     return (
         settings if (settings.metric, settings.embedding_version) == (metric.name, metric.embedding_version) else None
     )

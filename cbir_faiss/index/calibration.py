@@ -1,5 +1,7 @@
 """Finds the cheapest way in which a shortlist reaches a recall target, against exact search."""
 
+import math
+
 import numpy as np
 
 from cbir_faiss.index.nearest import QUERY_BLOCK
@@ -14,8 +16,11 @@ _KS = (10, 100)
 _LONGEST = 20_000
 _MARGINS = {10: 0.6, 100: 0.35}
 """The share of the allowed misses that the sample may use. The absent rows toughen a top 100 less."""
-_OPENINGS = (0.6, 0.8, 1.0, 1.5, 2.5)
-"""A narrower opening sees too little for its evidence to be trusted, and loses its saving in further rounds."""
+_STRICTNESSES = (1.0, 1.15, 1.3, 1.5, 1.75, 2.1, 2.6, 3.5)
+_ROUND_COST, _ROUND_LENGTH = 25_000, 64
+"""A search opens with lists worth so many nanoseconds and so many candidates, since a further round costs as much."""
+_SPARING_OPENINGS = (1.5, 2.5)
+"""Only inverted lists give evidence of breadth, so other kinds of index begin with so many times the fixed effort."""
 _OPENING_MARGIN, _TOUGH_FROM = 0.8, 100_000
 """Among so many rows, the absent ones make the sample harder than real queries, and it needs no margin."""
 _FEWEST_QUERIES = 200
@@ -44,19 +49,32 @@ class _Trial:
 def calibrate(shortlist: Shortlist, rows: Rows, target: float) -> None:
     """Record in the shortlist's settings how searches begin, and the recalls that they then reach."""
     settings, sample = shortlist.settings, calibrate_efforts(shortlist, rows, target)
+    settings.openings, settings.strictness = dict(settings.efforts), dict.fromkeys(_KS, 1.0)
     if sample is None:
         return
-    # Only inverted lists give evidence of breadth, so other kinds of index begin with effort to spare.
-    is_large = rows.live_count >= _TOUGH_FROM
-    for opening in _OPENINGS[not is_large :] if len(shortlist.homes) else _OPENINGS[-2:]:
-        settings.opening = opening
-        recalls = sample.recalls(shortlist, 10, target)
-        if recalls[10] >= 1 - (1 if is_large else _OPENING_MARGIN) * (1 - target) and recalls[1] >= target:
-            recalls[100] = sample.recalls(shortlist, 100, target)[100]
-            if recalls[100] >= target:
-                settings.recall = recalls
-                return
-    settings.efforts, settings.recall = _scanning()
+    margin = 1 if rows.live_count >= _TOUGH_FROM else _OPENING_MARGIN
+    for k in _KS:
+        least = {1: target, k: 1 - margin * (1 - target)} if k == _KS[0] else {k: target}
+        for way in _ways_to_search(shortlist, sample, k, target):
+            settings.openings[k], settings.strictness[k] = way
+            recalls = sample.searched(shortlist, k, target)[0]
+            if all(recalls[at] >= least[at] for at in least):
+                break
+        else:
+            settings.efforts[k] = settings.openings[k] = Effort(0, 0)
+            recalls = dict.fromkeys(least, 1.0)
+        settings.recall |= {at: recalls[at] for at in least}
+
+
+def _ways_to_search(shortlist: Shortlist, sample: Sample, k: int, target: float) -> list[tuple[Effort, float]]:
+    """Openings, each with a strictness, from the cheapest on."""
+    fixed = shortlist.settings.efforts[k]
+    sparing = [(fixed.times(factor), 1.0) for factor in _SPARING_OPENINGS if fixed.breadth]
+    if not (sparing and len(shortlist.homes)):
+        return sparing
+    typical = sample.searched(shortlist, k, target)[1]
+    least = Effort(math.ceil(_ROUND_COST / shortlist.search_cost(1)), _ROUND_LENGTH)
+    return [(Effort(*map(max, typical.times(factor), least)), factor) for factor in _STRICTNESSES] + sparing
 
 
 def _scanning() -> tuple[dict[int, Effort], dict[int, float]]:

@@ -11,18 +11,19 @@ import dataclasses
 import faiss
 import numpy as np
 
-from cbir_faiss.index.parallel import map_blocks
+from cbir_faiss.index.routing import Router, trained_router
 from cbir_faiss.kernels import kernel
 
 WORDS = 16
 PAIR = 2
 """Dimensions per 4-bit code."""
 BIAS_CODES = 2
+BIAS_DIMS = BIAS_CODES * PAIR
 
 _ALIGNMENT = 0.48  # how far a typical query reaches along its neighbours, seen from the mean
-_LLOYD_ROUNDS = 5
-_BLOCK = 256  # a block's scores against all centroids stay in the cache
 _CODEBOOK_ROWS = 8192
+SPILLED, _SPILL_CHOICES, _SPILL_ASIDE = 0.35, 12, 3.0
+"""This share of the rows is kept in two lists. More would lengthen the lists by as much as it saves of them."""
 
 
 @dataclasses.dataclass
@@ -30,29 +31,37 @@ class Codec:
     mean: np.ndarray
     basis: np.ndarray
     """(embedded, projected) dimensions. It also scales rows to about unit length."""
-    centroids: np.ndarray
-    """(lists, projected)"""
+    router: Router
     codebook: np.ndarray
     """(projected / 2, 16, 2)"""
-    list_biases: np.ndarray
     bias_levels: np.ndarray
     """(2, 16): a coarse and a fine step of a row's bias around its list's."""
 
-    def encode(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's list, its packed code, and its squared distance from its centroid along all axes, kept or not."""
-        lists, codes, biases, residuals = self.quantise(embedded)
-        _encode_biases(biases - self.list_biases[lists], self.bias_levels, codes)
-        return lists, codes, residuals
+    spill_limit: float = 0.0
+    """A row is kept in a second list too if that list's misfit is below this."""
 
-    def quantise(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def encode(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Each entry's row, list and packed code; and each row's squared distance from its centre along all axes."""
+        rows, lists, codes, biases, residuals = self.quantise(embedded)
+        _encode_biases(biases, self.bias_levels, codes)
+        return rows, lists, codes, residuals
+
+    def quantise(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         centred = embedded - self.mean
-        projected = centred @ self.basis
-        lists = nearest(projected, self.centroids)
+        projected, norms = centred @ self.basis, np.einsum("ij,ij->i", centred, centred) * self._scale
+        homes, gaps, misfits = _two_homes(projected, self.router.centres, self.router.near(projected, _SPILL_CHOICES))
+        rows, lists = _entries(homes, misfits < self.spill_limit)
         words = np.ascontiguousarray(self.codebook.transpose(2, 1, 0))
-        codes, overlaps = _encode_residuals(projected, self.centroids, lists, words)
-        norms = np.einsum("ij,ij->i", centred, centred) * (self.basis[:, 0] @ self.basis[:, 0])
-        residuals = norms - 2 * (np.einsum("ij,ij->i", projected, self.centroids[lists]) + self.list_biases[lists])
-        return lists, codes, _ALIGNMENT * (norms - overlaps) - norms / 2, residuals
+        codes, overlaps = _encode_residuals(projected[rows], self.router.centres, lists, words)
+        biases = _ALIGNMENT * (norms[rows] - overlaps) - norms[rows] / 2 - self.router.biases[lists]
+        return rows, lists, codes, biases, gaps + norms - np.einsum("ij,ij->i", projected, projected)
+
+    def queries(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each query as FAISS takes it, and its squared length before the projection."""
+        return _queries(embedded, self.mean, self.basis, self._origin, self._scale)
+
+    def __post_init__(self) -> None:
+        self._origin, self._scale = self.mean @ self.basis, float(self.basis[:, 0] @ self.basis[:, 0])
 
 
 def balanced_basis(axes: np.ndarray, variances: np.ndarray, dim: int) -> np.ndarray:
@@ -65,51 +74,75 @@ def balanced_basis(axes: np.ndarray, variances: np.ndarray, dim: int) -> np.ndar
 
 def train(mean: np.ndarray, basis: np.ndarray, projected: np.ndarray, embedded: np.ndarray, lists: int) -> Codec:
     """Fit centroids to the shuffled rows `projected`, and the codes to other rows, `embedded`."""
-    centroids = _k_means(projected, lists)
+    router = trained_router(projected, lists)
     held_out = (embedded[:_CODEBOOK_ROWS] - mean) @ basis
+    homes, _, misfits = _two_homes(held_out, router.centres, router.near(held_out, _SPILL_CHOICES))
+    spill_limit = float(np.quantile(misfits, SPILLED))
+    rows, homes = _entries(homes, misfits < spill_limit)
     quantizer = faiss.ProductQuantizer(basis.shape[1], basis.shape[1] // PAIR, 4)
     quantizer.cp.min_points_per_centroid, quantizer.cp.niter = 1, 12
-    quantizer.train(held_out - centroids[nearest(held_out, centroids)])
+    quantizer.train(held_out[rows] - router.centres[homes])
     codebook = faiss.vector_to_array(quantizer.centroids).reshape(-1, WORDS, PAIR)
 
-    list_biases = -0.5 * np.einsum("ij,ij->i", centroids, centroids)
-    codec = Codec(mean, basis, centroids, codebook, list_biases, np.zeros((BIAS_CODES, WORDS), np.float32))
-    homes, _, biases, _ = codec.quantise(embedded)
-    low, high = np.quantile(biases - list_biases[homes], [0.0002, 0.9998])
+    codec = Codec(mean, basis, router, codebook, np.zeros((BIAS_CODES, WORDS), np.float32), spill_limit)
+    low, high = np.quantile(codec.quantise(embedded)[3], [0.0002, 0.9998])
     step = (high - low) / WORDS
     codec.bias_levels[0] = low + step * (np.arange(WORDS) + 0.5)
     codec.bias_levels[1] = step * ((np.arange(WORDS) + 0.5) / WORDS - 0.5)
     return codec
 
 
-def nearest(points: np.ndarray, centroids: np.ndarray) -> np.ndarray:
-    # NumPy's BLAS does this three times as fast as the one in FAISS's wheels.
-    half_norms = 0.5 * np.einsum("ij,ij->i", centroids, centroids)
-    found = np.empty(len(points), np.int64)
-    for start in range(0, len(points), _BLOCK):
-        scores = points[start : start + _BLOCK] @ centroids.T
-        scores -= half_norms
-        scores.argmax(axis=1, out=found[start : start + _BLOCK])
-    return found
-
-
-def _k_means(points: np.ndarray, count: int) -> np.ndarray:
-    distinct = np.unique(points.sum(axis=1, dtype=np.float64), return_index=True)[1]
-    centroids = points[np.resize(np.sort(distinct), count)]  # copies of one row must not take many lists
-    for _ in range(_LLOYD_ROUNDS):
-        homes = np.concatenate(map_blocks(lambda part: nearest(points[part], centroids), len(points), 4096))
-        _move_to_means(centroids, points, homes)
-    return centroids
+def _entries(homes: np.ndarray, is_spilled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the list of each entry."""
+    spilled = np.flatnonzero(is_spilled)
+    return np.concatenate([np.arange(len(homes)), spilled]), np.concatenate([homes[:, 0], homes[spilled, 1]])
 
 
 @kernel
-def _move_to_means(centroids: np.ndarray, points: np.ndarray, homes: np.ndarray) -> None:
-    counts = np.zeros(len(centroids), np.float32)
+def _two_homes(points: np.ndarray, centres: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each point's first and second list, its squared distance from the first, and how badly the second fits.
+
+    Queries miss the first list when they lie along the point's residual, so the second should lie in another direction
+    (Sun and others, "SOAR", 2023). It gains most for points that are far from their first.
+    """
+    homes = np.empty((len(points), 2), np.int64)
+    gaps, misfits = np.empty(len(points), np.float32), np.empty(len(points), np.float32)
     for row in range(len(points)):
-        home = homes[row]
-        counts[home] += 1
-        for column in range(points.shape[1]):
-            centroids[home, column] += (points[row, column] - centroids[home, column]) / counts[home]
+        point, first, least = points[row], centres[near[row, 0]], 3e38
+        homes[row, 0] = homes[row, 1] = near[row, 0]
+        for choice in range(near.shape[1]):
+            other, squared, along = centres[near[row, choice]], np.float32(0), np.float32(0)
+            for column in range(len(point)):
+                squared += (point[column] - other[column]) ** 2
+                along += (point[column] - other[column]) * (point[column] - first[column])
+            gaps[row] = gaps[row] if choice else squared
+            loss = squared + _SPILL_ASIDE * along * along / max(gaps[row], 1e-12)
+            if choice and loss < least:
+                homes[row, 1], least = near[row, choice], float(loss)
+        misfits[row] = min(least / max(gaps[row], 1e-12) ** 1.3, 3e38)
+    return homes, gaps, misfits
+
+
+@kernel
+def _queries(
+    embedded: np.ndarray, mean: np.ndarray, basis: np.ndarray, origin: np.ndarray, scale: float
+) -> tuple[np.ndarray, np.ndarray]:
+    dim = basis.shape[1]
+    queries, norms = np.zeros((len(embedded), dim + BIAS_DIMS), np.float32), np.empty(len(embedded), np.float32)
+    for number in range(len(embedded)):
+        query, norm = queries[number], np.float32(0)
+        for column in range(dim):
+            query[column] = -origin[column]
+        for feature in range(len(basis)):
+            value = embedded[number, feature]
+            norm += (value - mean[feature]) ** 2
+            if value != 0:  # most colours are absent from most photos
+                for column in range(dim):
+                    query[column] += value * basis[feature, column]
+        for code in range(BIAS_CODES):
+            query[dim + PAIR * code] = 1
+        norms[number] = norm * scale
+    return queries, norms
 
 
 @kernel

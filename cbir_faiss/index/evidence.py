@@ -6,14 +6,15 @@ lists. The later they stand, the more of their like lie beyond the end.
 
 import numpy as np
 
+from cbir_faiss.index.levels import level_of
 from cbir_faiss.kernels import brief_kernel
 
 
 @brief_kernel
 def usable(candidates: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
-    """The first `most` allowed candidates."""
+    """The first `most` of one query's candidates that are allowed."""
     rows, count = np.empty(most, np.int64), 0
-    for row in candidates:
+    for row in candidates[0]:
         if count < most and 0 <= row < len(allowed) and allowed[row]:
             rows[count] = row
             count += 1
@@ -42,30 +43,32 @@ def recalled(rows: np.ndarray, earlier: np.ndarray, distances: np.ndarray) -> tu
 def depths(
     distances: np.ndarray, rows: np.ndarray, witnesses: int, homes: np.ndarray, lists: np.ndarray, list_count: int
 ) -> tuple[float, float, float]:
-    """How late the nearest `witnesses` of the candidates stand on average, and the tenth distance.
+    """How late the nearest `witnesses` of the candidates stand, and the tenth distance.
 
-    The first depth is in lists. The second is in places of the shortlist, beyond those that a perfect order would give
-    them. Candidates that tie with the last witness count too, because an order that cannot tell rows apart is no guide.
+    The first depth is in lists, for twice as many witnesses. It averages square roots, so that one late row does not
+    decide it. The second is in places of the shortlist, beyond those that a perfect order would give them.
+    Candidates that tie with the last witness count too, because an order that cannot tell rows apart is no guide.
     """
-    best = np.full(witnesses, np.float32(3e38))
-    for distance in distances:
-        if distance < best[-1]:
-            place = witnesses - 1
-            while place and best[place - 1] > distance:
-                best[place] = best[place - 1]
-                place -= 1
-            best[place] = distance
-    list_places = np.zeros(list_count, np.int32)
-    for place in range(len(lists)):
-        if lists[place] >= 0:
-            list_places[lists[place]] = place
-    count = in_lists = in_shortlist = 0
+    nearness = np.empty(len(rows), np.float32)
     for place in range(len(rows)):
-        if distances[place] <= best[-1]:
-            count += 1
-            in_shortlist += place
-            in_lists += list_places[homes[rows[place]]] if len(lists) else 0
-    return in_lists / count + 0.5, in_shortlist / count - (witnesses - 1) / 2, best[9]
+        nearness[place] = -distances[0, place]
+    ranked, leads = lists.shape[1], np.zeros(list_count, np.int32)  # over the first list that has no place
+    for place in range(ranked):
+        if lists[0, place] >= 0:
+            leads[lists[0, place]] = ranked - place
+    wide, near, best = level_of(nearness, 2 * witnesses, 0), level_of(nearness, witnesses, 0), level_of(nearness, 10, 0)
+    wide_count = near_count = in_shortlist = 0
+    in_lists, tenth = 0.0, -3e38
+    for place in range(len(rows)):
+        if nearness[place] >= wide:
+            wide_count += 1
+            if ranked:
+                in_lists += np.sqrt(ranked + 1 - max(leads[homes[rows[place], 0]], leads[homes[rows[place], 1]]))
+            if nearness[place] >= near:
+                near_count += 1
+                in_shortlist += place
+                tenth = max(tenth, distances[0, place]) if nearness[place] >= best else tenth
+    return (in_lists / wide_count) ** 2, in_shortlist / near_count - (witnesses - 1) / 2, tenth
 
 
 @brief_kernel

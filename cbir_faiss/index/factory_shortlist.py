@@ -132,7 +132,7 @@ class FactoryShortlist(Shortlist):
         return np.einsum("ij,ij->i", lost, lost)
 
     def _homes(self) -> np.ndarray:
-        return inverted.homes(self._core) if isinstance(self._core, faiss.IndexIVF) else np.empty(0, np.int32)
+        return inverted.homes(self._core) if isinstance(self._core, faiss.IndexIVF) else np.empty((0, 2), np.int32)
 
     def add(self, matrix: np.ndarray, rows: np.ndarray, labels: np.ndarray | None = None) -> None:
         """Add `matrix[rows]`, labelled by `labels`, or else by row number."""
@@ -149,11 +149,11 @@ class FactoryShortlist(Shortlist):
     def propose(
         self, queries: np.ndarray, effort: Effort, among: Selection | None = None, known: Proposal | None = None
     ) -> Proposal:
-        embedded = self.metric.map_queries(queries) if known is None else known.routes
+        embedded = self.metric.map_queries(queries) if known is None else known.routes[0]
         gaps, lists, residuals = self._routed(embedded, effort.breadth)
         if isinstance(self._searched, faiss.IndexIVFFlat):  # the lists need not be chosen twice
             found = inverted.scan(self._core, embedded, lists, gaps, effort.length)
-            return Proposal(*found, lists, residuals, embedded)
+            return Proposal(*found, lists, residuals, (embedded,))
         # A fixed graph's search is as wide as the list asked for, and never ends if that outnumbers its rows.
         asked = effort.length if self.is_extensible else min(max(effort), self._core.ntotal)
         parameters = self._parameters(effort.breadth)
@@ -161,7 +161,7 @@ class FactoryShortlist(Shortlist):
             parameters = faiss.IndexRefineSearchParameters(base_index_params=parameters)
         scores, rows = self._searched.search(embedded, asked, params=parameters)
         found = np.ascontiguousarray(rows[:, : effort.length]), scores[:, : effort.length]
-        return Proposal(*found, lists, residuals, embedded)
+        return Proposal(*found, lists, residuals, (embedded,))
 
     def _parameters(self, breadth: int) -> Any:
         if isinstance(self._core, faiss.IndexIVF):

@@ -1,5 +1,6 @@
 """What FAISS's Python wrapper does not offer for an inverted index."""
 
+import functools
 from typing import Any
 
 import faiss
@@ -13,11 +14,14 @@ _ANNOUNCED_BYTES, _ANNOUNCED_IDS = 1024, 40
 
 
 def homes(index: Any) -> np.ndarray:
-    """The list of each row, for an index whose labels are row numbers."""
-    found, lists = np.zeros(index.ntotal, np.int32), index.invlists
-    for home in range(index.nlist):
-        if size := lists.list_size(home):
-            found[faiss.rev_swig_ptr(lists.get_ids(home), size)] = home
+    """(rows, 2): the first and the last list that hold each row, for an index whose labels are row numbers."""
+    lists = index.invlists
+    sizes = [lists.list_size(home) for home in range(index.nlist)]
+    held = (faiss.rev_swig_ptr(lists.get_ids(home), size) for home, size in enumerate(sizes) if size)
+    rows = np.concatenate([np.empty(0, np.int64), *held])
+    numbers = np.repeat(np.arange(index.nlist, dtype=np.int32), sizes)
+    found = np.zeros((rows.max(initial=-1) + 1, 2), np.int32)
+    found[rows[::-1], 0], found[rows, 1] = numbers[::-1], numbers
     return found
 
 
@@ -34,12 +38,17 @@ def addresses(index: Any) -> np.ndarray:
 @brief_kernel
 def announce(addresses: np.ndarray, lists: np.ndarray) -> None:
     """Ask memory for what FAISS would wait for: each list's first codes, and the ids of the likeliest lists."""
-    for place in range(len(lists)):
-        codes, ids, end = addresses[lists[place]]
+    for place in range(lists.shape[1]):
+        codes, ids, end = addresses[lists[0, place]]
         for address in range(codes, codes + _ANNOUNCED_BYTES, CACHE_LINE):
             prefetch(address)
         for address in range(ids, min(end, ids + 4 * _ANNOUNCED_BYTES) if place < _ANNOUNCED_IDS else ids, CACHE_LINE):
             prefetch(address)
+
+
+@functools.lru_cache(1024)
+def _probing(lists: int) -> Any:
+    return faiss.SearchParametersIVF(nprobe=lists)
 
 
 def scan(
@@ -51,16 +60,15 @@ def scan(
     among: Selection | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best rows of these lists, and their scores."""
-    queries = np.ascontiguousarray(queries, np.float32)
+    queries, lists, list_scores = map(np.ascontiguousarray, (queries, lists, list_scores))
     scores = np.empty((len(queries), length), np.float32)
-    rows = np.empty(scores.shape, np.int64)
-    parameters = faiss.SearchParametersIVF()
-    parameters.nprobe = lists.shape[1]
-    pointer = faiss.swig_ptr
-    if among is not None:
+    rows, pointer = np.empty(scores.shape, np.int64), faiss.swig_ptr
+    if among is None:
+        parameters = _probing(lists.shape[1])
+    else:
         selector = faiss.IDSelectorBitmap(len(among.bitmap), pointer(among.bitmap))  # the parameters do not own it
-        parameters.sel = selector
-    # FAISS's Python wrapper takes no per-call parameters here, and searches must not share any.
+        parameters = faiss.SearchParametersIVF(nprobe=lists.shape[1], sel=selector)
+    # FAISS's Python wrapper takes no per-call parameters here.
     index.search_preassigned_c(
         len(queries),
         pointer(queries),

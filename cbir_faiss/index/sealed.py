@@ -19,7 +19,7 @@ from cbir_faiss import durable
 _SIZES = struct.Struct("<QQ")
 _DIGEST = 16
 _CHUNK = 2**18
-_LAYOUT = 2
+_LAYOUT = 3
 _READABLE_LAYOUTS = (1, _LAYOUT)
 
 

@@ -1,6 +1,7 @@
 """Approximate search: FAISS proposes, the true metric decides, and each query's evidence says how far to look."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,25 +9,22 @@ from cbir_faiss.index import evidence
 from cbir_faiss.index.nearest import Nearest, scan
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.index.rows import Rows, Selection
-from cbir_faiss.index.shortlist import Effort, Proposal, Shortlist
+from cbir_faiss.index.shortlist import Effort, Proposal, Shortlist, effort_for
 from cbir_faiss.kernels import read_only
 
 _BATCH_CANDIDATES = 2**19
 _SELECTING_FROM = 1.25  # below it, a slightly longer list costs less than FAISS's look-ups in the selection
-_LIST_DEPTHS, _PLACE_DEPTHS = 8.5, 6.0
+_LIST_DEPTHS, _PLACE_DEPTHS = 11.0, 9.0
 """At a target of 0.99, a search must reach this many times as deep as its nearest candidates lay."""
-_ODD_CAUTION, _STRAY_CAUTION = 1.7, 3.0
-"""So much deeper must a query look if it lies far from all rows, or if as a row it would be a stray."""
-_ROUGH = Effort(16, 40)
-"""Caution multiplies only so much of a depth, in lists and in places. A greater one shows the difficulty itself."""
-_TELLING = Effort(48, 80)
-"""A search that is this wide sees enough for its evidence to be trusted."""
-_LEAST_OPENING = 0.8
-_LEAST_STEP, _STEP, _OVERSHOOT = 1.5, 3, 1.1
+_ROUGH_DEPTH = 8
+"""An unusual query counts so many lists of its depth twice. A greater depth shows the difficulty itself."""
+_ALIEN = 2
+"""A query whose residual is so many times a stray's has nothing in common with the rows."""
+_LEAST_STEP, _STEP, _OVERSHOOT = 1.4, 3, 1.1
 _CHEAP_COST, _CHEAP_ROWS = 100_000, 100_000
 """Nanoseconds that any unusual query may spend among up to so many rows, whose few lists give the least evidence."""
-_FEW_STRAYS = 64
-_RESERVE = 60
+_RESERVED_OPENINGS = 3
+_RESERVE = 30
 """FAISS is asked for so many more candidates than are measured, so that lengthening seldom needs it again."""
 
 
@@ -37,6 +35,15 @@ def rerank_cost(dim: int) -> float:
 
 def scan_cost(dim: int) -> float:
     return 3 + 0.12 * dim
+
+
+class Measured(NamedTuple):
+    """Some rows with one query's distances from them, and the effort that their evidence asked for."""
+
+    distances: np.ndarray
+    rows: np.ndarray
+    breadth: float
+    length: float
 
 
 class Search:
@@ -50,18 +57,18 @@ class Search:
         self._selection: Selection | None = among if selects else None
         self._skipped = 1.0 if selects else thinning
         self._witnesses = max(20, k + min(k, 100))
-        self._strictness = (0.01 / max(1 - target, 1e-6)) ** 0.3
+        calibrated = max(settings.strictness.get(10, 1), settings.strictness.get(100, 1) if k > 10 else 1)
+        self._strictness = calibrated * (0.01 / max(1 - target, 1e-6)) ** 0.4
         self._rerank_cost, self._scan_cost = rerank_cost(dim), among.count * scan_cost(dim)
         # The k nearest of one row in n lie where the n·k nearest of all rows do.
-        breadth, length = settings.effort(round(k * thinning)).breadth, settings.effort(k).length
-        self._reserved = math.ceil(length * max(settings.opening, 1))
+        openings = settings.openings or settings.efforts
+        breadth, length = effort_for(round(k * thinning), openings).breadth, effort_for(k, openings).length
         # Only a spare half can show that the nearest stand early.
-        length = max(_opening(length, settings.opening, _TELLING.length + self._witnesses), 2 * self._witnesses)
+        length = max(length, 2 * self._witnesses)
+        self._reserved = max(length, min(effort_for(k, settings.efforts).length, _RESERVED_OPENINGS * length))
         # A graph is searched at least as widely as its list is long, so a narrower breadth would widen in vain.
         least = 0 if len(shortlist.homes) else length + _RESERVE
-        self._opening = Effort(
-            min(max(_opening(breadth, settings.opening, _TELLING.breadth), least), shortlist.widest), length
-        )
+        self._opening = Effort(min(max(breadth, least), shortlist.widest), length)
         self._scans = not breadth or (thinning > 1.5 and self._scan_cost < self._cost(self._opening))
 
     def nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -73,8 +80,8 @@ class Search:
         def search_for(part: slice) -> None:
             proposals = self._propose(queries[part], self._opening)
             for place, number in enumerate(range(part.start, part.stop)):
-                if found := self._measured(queries[number : number + 1], proposals, place, self._among.mask):
-                    nearest.offer(number, *found, self._rows.ids)
+                if found := self._measured(queries[number : number + 1], proposals.for_query(place), self._among.mask):
+                    nearest.offer(number, found.distances, found.rows, self._rows.ids)
                 else:
                     doubtful.append(number)
 
@@ -84,16 +91,17 @@ class Search:
             distances[doubtful], ids[doubtful] = self._scan(read_only(queries[doubtful]))
         return distances, ids
 
-    def measured_without(self, query: np.ndarray, absent: np.ndarray) -> np.ndarray:
-        """All distances that the search for one query would measure if the `absent` rows were not there."""
+    def without(self, query: np.ndarray, absent: np.ndarray) -> Measured:
+        """What the search for one query would measure if the `absent` rows were not there."""
         allowed, found = self._among.mask.copy(), None
         allowed[absent] = False
         if not self._scans:
             proposal = self._propose(query, self._opening, spare=len(absent))
-            found = self._measured(query, proposal, 0, read_only(allowed), len(absent))
+            found = self._measured(query, proposal, read_only(allowed), len(absent))
         if found:
-            return found[0][0]
-        return self._shortlist.metric.measure(query, self._rows.matrix, np.flatnonzero(allowed))[0]
+            return found
+        rows = np.flatnonzero(allowed)
+        return Measured(self._shortlist.metric.measure(query, self._rows.matrix, rows), rows, *self._opening)
 
     def _scan(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return scan(self._shortlist.metric, self._rows, queries, self._k, self._among, self._rows.ids)
@@ -109,46 +117,44 @@ class Search:
     def _propose(self, queries: np.ndarray, effort: Effort, known: Proposal | None = None, spare: int = 0) -> Proposal:
         return self._shortlist.propose(queries, self._asked(effort, spare), self._selection, known)
 
-    def _measured(
-        self, query: np.ndarray, proposal: Proposal, place: int, allowed: np.ndarray, spare: int = 0
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Distances and the rows that they are to, or None where only a scan would be safe."""
+    def _measured(self, query: np.ndarray, proposal: Proposal, allowed: np.ndarray, spare: int = 0) -> Measured | None:
+        """None where only a scan would be safe."""
         shortlist, settings = self._shortlist, self._shortlist.settings
         effort, longest, last_tenth = self._opening, max(self._opening.length, self._reserved), math.inf
-        residual, caution = float(proposal.residuals[place]), 1.0
-        if 0 < settings.stray_residual < residual:
-            caution = _STRAY_CAUTION
-        elif 0 < settings.usual_residual < residual:
-            caution = min((residual / settings.usual_residual) ** 2, _ODD_CAUTION)
-        earlier = None
+        residual, earlier = proposal.residuals.item(), None
+        is_unusual = 0 < settings.usual_residual + settings.stray_residual < 2 * residual
+        # An embedding that does not bound its metric is fitted to near rows, and may put far ones in any order.
+        is_alien = 0 < _ALIEN * settings.stray_residual < residual and not shortlist.metric.bounds_gaps
         while True:
-            rows, lists = evidence.usable(proposal.rows[place], allowed, effort.length), proposal.lists[place]
-            distances = self._distances(query, rows, earlier)
+            rows, lists = evidence.usable(proposal.rows, allowed, effort.length), proposal.lists
+            distances, is_odd = self._distances(query, rows, earlier), is_unusual
             if len(rows) < 1.5 * self._witnesses:  # a filter or removals have thinned them out
                 breadth, length = math.inf, math.inf
             else:
                 list_depth, depth, tenth = evidence.depths(
-                    distances[0], rows, self._witnesses, shortlist.homes, lists, shortlist.widest
+                    distances, rows, self._witnesses, shortlist.homes, lists, shortlist.widest
                 )
-                caution = max(caution, _ODD_CAUTION) if tenth > settings.reach else caution
-                breadth = self._strictness * _LIST_DEPTHS * _cautious(list_depth, caution, _ROUGH.breadth)
-                if not len(lists):  # a graph gives no depth, so an odd query goes on while it finds nearer rows
-                    breadth = math.inf if caution >= _ODD_CAUTION and tenth < last_tenth else 0
-                length = self._witnesses + self._strictness * _PLACE_DEPTHS * _cautious(depth, caution, _ROUGH.length)
-                length, last_tenth = length * effort.length / len(rows), tenth
-            if caution > 1 and effort == self._opening:
+                is_odd = is_unusual or tenth > settings.reach
+                if is_alien and tenth > settings.reach:
+                    return None
+                if is_unusual:
+                    list_depth, depth = list_depth + min(list_depth, _ROUGH_DEPTH), 2 * depth
+                breadth = self._strictness * _LIST_DEPTHS * list_depth
+                if not lists.size:  # a graph gives no depth, so an odd query goes on while it finds nearer rows
+                    breadth = math.inf if is_odd and tenth < last_tenth else 0
+                length = (self._witnesses + self._strictness * _PLACE_DEPTHS * depth) * effort.length / len(rows)
+                last_tenth = tenth
+            if is_odd and earlier is None:
                 factor = _CHEAP_COST * min(1, _CHEAP_ROWS / settings.covered) / self._cost(effort)
                 breadth, length = max(breadth, factor * effort.breadth), max(length, factor * effort.length)
+            if length <= effort.length and min(breadth, shortlist.widest) <= effort.breadth:
+                return Measured(*self._completed(query, distances, rows, allowed, is_unusual), breadth, length)
             wider = Effort(min(_raised(effort.breadth, breadth), shortlist.widest), _raised(effort.length, length))
-            if wider == effort:
-                is_unusual = caution > 1 or residual >= settings.usual_residual
-                return self._completed(query, distances, rows, allowed, is_unusual)
             if self._cost(wider) > self._scan_cost:
                 return None
             if wider.breadth > effort.breadth or wider.length > longest + _RESERVE:
                 longest = 2 * wider.length if wider.length > longest + _RESERVE else longest
-                known = Proposal(*(field[place : place + 1] for field in proposal))
-                proposal, place = self._propose(query, Effort(wider.breadth, longest), known, spare), 0
+                proposal = self._propose(query, Effort(wider.breadth, longest), proposal, spare)
             effort, earlier = wider, (rows, distances)
 
     def _distances(
@@ -165,21 +171,13 @@ class Search:
     ) -> tuple[np.ndarray, np.ndarray]:
         """With the rows that FAISS cannot be relied on to propose. Only an unusual query can lie near a stray."""
         strays, covered = self._shortlist.strays, self._shortlist.settings.covered
-        if not is_unusual and len(strays) > _FEW_STRAYS:
+        if not is_unusual and self._shortlist.settings.usual_residual:  # without residuals, no query can be told apart
             strays = strays[:0]
         if not len(strays) and covered >= len(allowed):
             return distances, rows
         beside = evidence.overlooked(strays, rows, covered, allowed)
         more = self._shortlist.metric.measure(query, self._rows.matrix, beside)
         return np.concatenate([distances, more], axis=1), np.concatenate([rows, beside])
-
-
-def _opening(calibrated: int, share: float, telling: int) -> int:
-    return math.ceil(max(share * calibrated, min(_LEAST_OPENING * calibrated, telling)))
-
-
-def _cautious(depth: float, caution: float, rough: int) -> float:
-    return depth + (caution - 1) * min(depth, rough)
 
 
 def _raised(current: int, needed: float) -> int:

@@ -23,6 +23,9 @@ class Effort(NamedTuple):
     length: int
     """Candidates to re-rank."""
 
+    def times(self, factor: float) -> "Effort":
+        return Effort(math.ceil(factor * self.breadth), math.ceil(factor * self.length))
+
 
 class Proposal(NamedTuple):
     """What FAISS proposes for some queries. Each field has one row per query."""
@@ -31,11 +34,19 @@ class Proposal(NamedTuple):
     """Row numbers, the likeliest first, padded with −1."""
     scores: np.ndarray
     lists: np.ndarray
-    """The inverted lists that were probed, the likeliest first. Other kinds of index leave it without columns."""
+    """The likeliest inverted lists in order, of which the first were probed. Other kinds of index give no columns."""
     residuals: np.ndarray
     """How much of each query the index cannot represent, as a squared length."""
-    routes: np.ndarray
+    routes: tuple[np.ndarray, ...] = ()
     """Whatever else the shortlist has worked out and can use again for a wider search."""
+    probed: int = 0
+
+    def for_query(self, place: int) -> "Proposal":
+        if len(self.rows) == 1:
+            return self
+        part = slice(place, place + 1)
+        routes = tuple(route[part] for route in self.routes)
+        return Proposal(self.rows[part], self.scores[part], self.lists[part], self.residuals[part], routes, self.probed)
 
 
 @dataclasses.dataclass
@@ -52,8 +63,10 @@ class Settings:
     """`calibrated_at` counts the live rows, and this all rows. It is 0 in files that kept no residuals."""
     efforts: dict[int, Effort] = dataclasses.field(default_factory=dict)
     """For k = 10 and 100: what would reach the target if every query were given the same."""
-    opening: float = 1.0
-    """The share of that effort with which a search begins."""
+    openings: dict[int, Effort] = dataclasses.field(default_factory=dict)
+    """For the same k: the effort with which a search begins. Without them, it begins with `efforts`."""
+    strictness: dict[int, float] = dataclasses.field(default_factory=dict)
+    """How many times as deep as usual a search must look."""
     recall: dict[int, float] = dataclasses.field(default_factory=dict)
     """Measured with the real search, for k = 1, 10 and 100."""
     reach: float = 0.0
@@ -64,18 +77,19 @@ class Settings:
     """A row with a larger one is a stray."""
     strays_at_training: int = 0
 
-    def effort(self, k: int) -> Effort:
-        """Between and past the calibrated values of k, effort follows a power law."""
-        low, high = self.efforts[10], self.efforts[100]
-        if k <= 10:
-            return low
-        if not (low.breadth and high.breadth):
-            return Effort(0, 0)
-        if k > 100:
-            return Effort(math.ceil(high.breadth * math.sqrt(k / 100)), math.ceil(high.length * k / 100))
-        share = math.log10(k / 10)
-        breadth, length = (round(a * (b / a) ** share) for a, b in zip(low, high, strict=True))
-        return Effort(breadth, max(length, k))
+
+def effort_for(k: int, calibrated: dict[int, Effort]) -> Effort:
+    """Between and past the calibrated values of k, effort follows a power law."""
+    low, high = calibrated[10], calibrated[100]
+    if k <= 10:
+        return low
+    if not (low.breadth and high.breadth):
+        return Effort(0, 0)
+    if k > 100:
+        return Effort(math.ceil(high.breadth * math.sqrt(k / 100)), math.ceil(high.length * k / 100))
+    share = math.log10(k / 10)
+    breadth, length = (round(a * (b / a) ** share) for a, b in zip(low, high, strict=True))
+    return Effort(breadth, max(length, k))
 
 
 class Shortlist(ABC):
@@ -107,7 +121,7 @@ class Shortlist(ABC):
 
     @functools.cached_property
     def homes(self) -> np.ndarray:
-        """The inverted list of each covered row. It is empty for other kinds of index."""
+        """The two inverted lists of each covered row, which may be the same. It is empty for other kinds of index."""
         return self._homes()
 
     @functools.cached_property
@@ -157,6 +171,6 @@ def training_rows(live_rows: np.ndarray, count: int) -> np.ndarray:
     return np.random.default_rng(0).choice(live_rows, min(count, len(live_rows)), replace=False)
 
 
-def list_count(rows: int, per_root: int = 2) -> int:
-    """A multiple of √n. More lists scan fewer rows, but cost more to choose from and to build."""
-    return min(64 * max(1, round(per_root * math.sqrt(rows) / 64)), 16384)
+def list_count(rows: int) -> int:
+    """About 2√n, for an index that FAISS routes. More lists scan fewer rows, but cost more to choose from and to build."""
+    return min(64 * max(1, round(2 * math.sqrt(rows) / 64)), 16384)

@@ -124,7 +124,7 @@ class MetricView:
             if self.shortlist is None or not len(self):
                 return 1.0
             sample = sampling.Sample(self.metric, self._rows, sampling.drawn_rows(self._rows, count))
-            return sample.recalls(self.shortlist, 10, self.recall)[10]
+            return sample.searched(self.shortlist, 10, self.recall)[0][10]
 
     def least_sampled_recall(self, count: int = sampling.CHECKED_QUERIES) -> float:
         """An index that meets its target gives a lower `sampled_recall(count)` at most once in 100,000 times."""

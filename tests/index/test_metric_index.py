@@ -74,8 +74,8 @@ class TestEveryMetric:
         index = filled(rows_for(metric, 15_000), metric)
         for k in (1, 10, 30, 100, 300):
             assert recall(index, rows_for(metric, 400, seed=1), k) >= 0.99
-        assert index.shortlist.index.ntotal == 15_000
-        assert 0 < index.shortlist.settings.effort(10).length < 3000
+        assert len(index.shortlist.homes) == 15_000 <= index.shortlist.index.ntotal < 1.5 * 15_000
+        assert 0 < index.shortlist.settings.efforts[10].length < 3000
 
     def test_the_embedding_follows_the_metric(self, metric):
         rows, (query,) = rows_for(metric, 2000), rows_for(metric, 1, seed=1)
