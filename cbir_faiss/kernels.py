@@ -30,8 +30,13 @@ def brief_kernel(function: Function) -> Function:
     return _compiled(function, nogil=False)
 
 
-def _compiled(function: Function, nogil: bool) -> Function:
-    compiled = numba.njit(function, nogil=nogil, fastmath=_FASTMATH, error_model="numpy", no_cfunc_wrapper=True)
+def inner_kernel(function: Function) -> Function:
+    """For one that a single place in another kernel calls. It is pasted in there, or LLVM would compile it twice."""
+    return _compiled(function, nogil=True, inline="always")
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(function, fastmath=_FASTMATH, error_model="numpy", no_cfunc_wrapper=True, **options)
     with contextlib.suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)
@@ -68,7 +73,7 @@ class _CompileNotice(event.Listener):
             for callback in AT_FIRST_COMPILATION:
                 callback()
             logging.getLogger(__package__).info(
-                "Compiling kernels for this machine. It takes ten to twenty seconds, and later runs reuse them."
+                "Compiling kernels for this machine. It takes about ten seconds, and later runs reuse them."
             )
 
     def on_end(self, ended: Any) -> None:

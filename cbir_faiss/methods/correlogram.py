@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import inner_kernel, kernel
 from cbir_faiss.methods.base import ColorMap, Method
 from cbir_faiss.methods.context import ImageContext
 from cbir_faiss.metrics import ChiSquare
@@ -36,13 +36,12 @@ class Correlogram(Method):
         return ColorMap(rgb_colors(context.packed, 0)[:-1], np.arange(self.dim) // len(self.distances))
 
     def describe(self, context: ImageContext) -> np.ndarray:
-        return _correlogram(context.packed, np.array(self.distances))
+        return _correlogram(context.packed, np.array(self.distances), max(self.distances))
 
 
 @kernel
-def _correlogram(packed: np.ndarray, distances: np.ndarray) -> np.ndarray:
+def _correlogram(packed: np.ndarray, distances: np.ndarray, margin: int) -> np.ndarray:
     height, width = packed.shape
-    margin = distances.max()
     colors = rgb_colors(packed, margin)
     shares = np.zeros((COLORS, len(distances)))
     areas = np.zeros(COLORS, np.int64)
@@ -57,7 +56,7 @@ def _correlogram(packed: np.ndarray, distances: np.ndarray) -> np.ndarray:
     return shares.ravel()
 
 
-@kernel
+@inner_kernel
 def rgb_colors(packed: np.ndarray, margin: int) -> np.ndarray:
     """RGB colours with a border that matches none of them, so that no offset needs a bounds check."""
     height, width = packed.shape
@@ -70,7 +69,7 @@ def rgb_colors(packed: np.ndarray, margin: int) -> np.ndarray:
     return colors
 
 
-@kernel
+@inner_kernel
 def _matches(colors: np.ndarray, height: int, distance: int) -> np.ndarray:
     """Per colour, the unordered pairs at this distance that share it: each pixel looks at half its ring."""
     u64 = np.uint64
@@ -102,7 +101,7 @@ def _add_matches(
         same[index] += (color == a[index]) + (color == b[index]) + (color == c[index]) + (color == d[index])
 
 
-@kernel
+@inner_kernel
 def _pairs_outside(colors: np.ndarray, distance: int) -> np.ndarray:
     """Per colour, how many ring positions of its pixels fall outside the picture."""
     height, width = colors.shape

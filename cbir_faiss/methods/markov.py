@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import inner_kernel, kernel
 from cbir_faiss.methods.color_bins import BinnedMethod, Levels, bin_areas, color_bins
 from cbir_faiss.methods.context import ImageContext, shared
 from cbir_faiss.metrics import ChiSquare
@@ -189,7 +189,7 @@ def _features(colors: np.ndarray, pairs: np.ndarray, present: np.ndarray, steps:
     return features
 
 
-@kernel
+@inner_kernel
 def _transitions(pairs: np.ndarray, present: np.ndarray) -> np.ndarray:
     """C with rows normalised. A row without pairs is uniform over the region's colours (eq. 19)."""
     regions, size = present.shape

@@ -78,5 +78,14 @@ def _deviations(packed: np.ndarray) -> np.ndarray:
 @kernel
 def _spread(sums: np.ndarray, squares: np.ndarray, length: int) -> tuple[float, float]:
     """The standard deviations of the lines' means and variances, exactly 0 where all lines are alike."""
-    scaled_variances = length * squares - sums.astype(np.int64) ** 2
-    return (sums - sums[0]).std() / length, (scaled_variances - scaled_variances[0]).std() / length**2
+    means = mean_squares = variances = variance_squares = 0.0
+    for line in range(len(sums)):  # counted from the first line, so that equal lines give no rounding error
+        mean = float(sums[line] - sums[0])
+        variance = float(length * (squares[line] - squares[0]) - (sums[line] - sums[0]) * (sums[line] + sums[0]))
+        means, mean_squares = means + mean, mean_squares + mean * mean
+        variances, variance_squares = variances + variance, variance_squares + variance * variance
+    count = len(sums)
+    return (
+        np.sqrt(max(mean_squares / count - (means / count) ** 2, 0.0)) / length,
+        np.sqrt(max(variance_squares / count - (variances / count) ** 2, 0.0)) / length**2,
+    )

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import inner_kernel, kernel
 from cbir_faiss.methods.color_bins import hexcone
 from cbir_faiss.methods.color_texture.pyramid import center_weights
 
@@ -13,7 +13,7 @@ GREYS = 8
 BINS = HUES * SATURATIONS * VALUES + GREYS
 
 
-@kernel
+@inner_kernel
 def soft_histograms(packed: np.ndarray) -> np.ndarray:
     """(2, BINS). A pixel is shared between the eight HSV cells around it; those without saturation are greys."""
     f32, u64 = np.float32, np.uint64

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import inner_kernel
 from cbir_faiss.methods.color_texture.pyramid import center_weights
 
 STATISTICS = 14
@@ -14,7 +14,7 @@ _PATCH = 3
 """A patch is 3×3 cells of 2×2 pixels."""
 
 
-@kernel
+@inner_kernel
 def patch_statistics(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(STATISTICS, patches) values, none of which a mirror changes, and each patch's weight."""
     f32 = np.float32
@@ -54,7 +54,7 @@ def patch_statistics(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return statistics.reshape(STATISTICS, height * width), weights.reshape(height * width)
 
 
-@kernel
+@inner_kernel
 def _cell_sums(planes: np.ndarray, rows: int, columns: int) -> np.ndarray:
     f32 = np.float32
     width = _CELL * columns
@@ -85,7 +85,7 @@ def _cell_sums(planes: np.ndarray, rows: int, columns: int) -> np.ndarray:
     return cells
 
 
-@kernel
+@inner_kernel
 def add_residuals(
     pooled: np.ndarray, statistics: np.ndarray, weights: np.ndarray, units: np.ndarray, words: np.ndarray
 ) -> None:
@@ -108,7 +108,7 @@ def add_residuals(
         pooled[home, STATISTICS] += share
 
 
-@kernel
+@inner_kernel
 def layout(statistics: np.ndarray, weights: np.ndarray, units: np.ndarray) -> np.ndarray:
     """(2, 4, STATISTICS − 1): each statistic's mean and spread at the top, bottom, centre and rim."""
     f32 = np.float32

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import inner_kernel
 from cbir_faiss.methods.color_texture.pyramid import center_weights
 
 
@@ -21,7 +21,7 @@ CLASSES = _classes()
 BINS = int(CLASSES.max()) + 1
 
 
-@kernel
+@inner_kernel
 def pattern_histogram(plane: np.ndarray, threshold: float, classes: np.ndarray) -> np.ndarray:
     """Centre-weighted counts of which neighbours exceed a pixel by more than `threshold`."""
     height, width = plane.shape

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from cbir_faiss.images.geometry import working_size
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import inner_kernel, kernel
 from cbir_faiss.methods.context import ImageContext, shared
 
 SIDE = 128
@@ -25,7 +25,7 @@ def reduced(context: ImageContext) -> np.ndarray:
     ).packed
 
 
-@kernel
+@inner_kernel
 def pyramid(packed: np.ndarray) -> list[np.ndarray]:
     """(3, H, W) planes: lightness from 0 to 1, red–green and yellow–blue."""
     scales = [_opponents(packed)]
@@ -43,7 +43,7 @@ def center_weights(length: int) -> np.ndarray:
     return weights
 
 
-@kernel
+@inner_kernel
 def _opponents(packed: np.ndarray) -> np.ndarray:
     f32 = np.float32
     height, width = packed.shape
@@ -58,7 +58,7 @@ def _opponents(packed: np.ndarray) -> np.ndarray:
     return planes
 
 
-@kernel
+@inner_kernel
 def _halved(planes: np.ndarray) -> np.ndarray:
     _, height, width = planes.shape
     half = np.empty((3, max(1, height // 2), max(1, width // 2)), np.float32)
