@@ -9,7 +9,7 @@ from typing import Any
 
 import streamlit as st
 
-from cbir_faiss import Hits, Photo
+from cbir_faiss import Hits
 from cbir_faiss.collection import Query
 from cbir_faiss.collection.results import hit_rows
 from cbir_faiss.text import counted
@@ -38,14 +38,7 @@ def _search(visit: Visit, weights: Mapping[str, float], most: int | None, **chan
         expand=search.expand and not search.threshold,
         **visit.filters,
     )
-    if not visit.crop or len(visit.examples) == 1:
-        return visit.photos.search(query, crop=visit.crop)
-    # A query's crop takes one example. Beside others, the cropped one goes in as a picture, which hides no result.
-    first, *others = visit.examples
-    examples = [visit.photos.picture(first, crop=visit.crop), *others]
-    hits = visit.photos.search(query, examples=examples, k=query.k and query.k + 1)
-    kept = [hit for hit in hits if not (isinstance(first, Photo) and hit.id == first.id)]
-    return Hits(kept[: query.k], hits.matches - len(hits) + len(kept) if search.threshold else None, hits.limits)
+    return visit.photos.search(query, crop=visit.crop)
 
 
 def starting_threshold(visit: Visit) -> float | None:

@@ -53,7 +53,7 @@ def search(
         list[str] | None, typer.Option(metavar="WORDS", help="What the photos should not show. Repeatable.")
     ] = None,
     crop: Annotated[
-        str | None, typer.Option(metavar="X,Y,W,H", help="A region of the example, in its upright pixels.")
+        str | None, typer.Option(metavar="X,Y,W,H", help="A region of the first example, in its upright pixels.")
     ] = None,
     expand: options.Expand = False,
     color: Annotated[

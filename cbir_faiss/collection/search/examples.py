@@ -42,3 +42,8 @@ class Described:
     def context(self) -> ImageContext:
         self._context = self._context or ImageContext(picture_of(self._snapshot, self._source, self._crop).image)
         return self._context
+
+
+def described(snapshot: Snapshot, examples: Examples, crop: Crop | None = None) -> list[Described]:
+    """`crop` applies to the first."""
+    return [Described(snapshot, one, None if place else crop) for place, one in enumerate(as_list(examples))]

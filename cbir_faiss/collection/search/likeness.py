@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from cbir_faiss.collection.originals import Example
-from cbir_faiss.collection.search.examples import Described
+from cbir_faiss.collection.search.examples import Described, described
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.images import Crop
 from cbir_faiss.methods import ImageContext, Method
@@ -42,7 +42,7 @@ def likeness(snapshot: Snapshot, examples: Sequence[Example], match: Example, na
     """`crop` applies to the first example."""
     if not examples:
         raise InvalidInputError("There is nothing to compare the match with. Give at least one example.")
-    given = [Described(snapshot, one, None if place else crop) for place, one in enumerate(examples)]
+    given = described(snapshot, examples, crop)
     stored, vectors, found = snapshot.stored(name), snapshot.vectors(name, exact=True), Described(snapshot, match, None)
     method, rows, theirs = stored.method, [one.descriptor(name) for one in given], found.descriptor(name)
     distances = method.metric.distances(theirs, rows)

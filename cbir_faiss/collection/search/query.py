@@ -43,7 +43,7 @@ class Query(Plan, Filter):
     descriptors: Mapping[str, ArrayLike] | None = None
     """By method: one descriptor or several, which stand in for the examples under that method."""
     crop: Crop | None = None
-    """A region of the one example."""
+    """A region of the first example."""
     colors: Colors | None = None
     """In place of examples: `["#d2691e:60", "teal"]` or `{"teal": 40}`."""
     method: MethodChoice | None = None
@@ -79,8 +79,8 @@ class Query(Plan, Filter):
             )
         if self.method is not None:
             method_weights(self.method)
-        if checked_crop(self.crop) and len(likes) != 1:
-            raise InvalidInputError("A crop applies to one example. Give one, or leave the crop out.")
+        if checked_crop(self.crop) and not likes:
+            raise InvalidInputError("A crop applies to the first example. Give one, or leave the crop out.")
 
     @property
     def unlike_texts(self) -> list[str]:

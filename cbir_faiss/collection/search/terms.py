@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from cbir_faiss.collection.search.examples import Described, as_list
+from cbir_faiss.collection.search.examples import Described, described
 from cbir_faiss.collection.search.query import Query, method_weights
 from cbir_faiss.errors import InvalidInputError, UnknownMethodError
 from cbir_faiss.index import MetricView
@@ -32,8 +32,7 @@ class Prepared(NamedTuple):
 
 def prepared(snapshot: Snapshot, query: Query) -> Prepared:
     within = snapshot.condition(query)
-    liked = [Described(snapshot, example, query.crop) for example in as_list(query.examples)]
-    unliked = [Described(snapshot, example, None) for example in as_list(query.unlike)]
+    liked, unliked = described(snapshot, query.examples, query.crop), described(snapshot, query.unlike)
     if query.colors is None:
         terms = _terms(snapshot, query, liked, unliked)
     else:

@@ -107,6 +107,7 @@ def test_crop_and_under(photos, album):
     collage.paste(picture(3), (0, 0)), collage.paste(picture(7), (48, 0))
     (hit,) = photos.search(collage, k=1, crop=np.array([48, 0, 48, 32]))
     assert (names([hit]), hit.distance) == (["0007.png"], 0)
+    assert sorted(names(photos.search([collage, picture(5)], k=2, crop=(48, 0, 48, 32)))) == ["0005.png", "0007.png"]
     write_photos(album / "trip 2", [3])
     photos.refresh()
     for options in ({}, {"method": ["remsf", "sch"]}, {"threshold": 1.0, "k": 3}):
@@ -165,7 +166,7 @@ def test_recall_on_corel10800_through_faiss(data, tmp_path):
         assert index.add(data / "corel10800").added == 10_800
         queries = [*index.photos()[::30], *outside]
         for name, details in index.info()["details"].items():
-            assert details["faiss"] and index.vectors(name).shortlist.settings.effort(11).breadth
+            assert details["faiss"] and index.vectors(name).shortlist.settings.efforts[100].breadth
             right = 0
             for query in queries:
                 tenth = index.search(query, name, exact=True)[-1].distance
