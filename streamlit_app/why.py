@@ -9,6 +9,7 @@ import streamlit as st
 from cbir_faiss import CbirError, Photo
 from cbir_faiss.collection import Likeness
 from cbir_faiss.methods.explanation import Explanation
+from cbir_faiss.text import hex_color
 from cbir_faiss.web.routes import file_name
 
 from . import widgets
@@ -84,16 +85,12 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return f'<table class="contributions">{"".join(f"<tr>{line}</tr>" for line in lines)}</table>'
 
 
-def _css(color: np.ndarray) -> str:
-    return f"#{color.tobytes().hex()}"
-
-
 def _histogram(explanation: Explanation, side: int) -> str:
     """The commonest colours in the same order and scale for both pictures, so that the two can be compared."""
     order = np.argsort(-explanation.shares.sum(axis=0), kind="stable")[:40]
     bars = (
         f'<div title="{share:.1%}" style="flex: 1; height: {share / explanation.shares.max():.1%}; '
-        f'background: {_css(color)}; box-shadow: inset 0 0 0 1px #8884"></div>'
+        f'background: {hex_color(color)}; box-shadow: inset 0 0 0 1px #8884"></div>'
         for share, color in zip(explanation.shares[side, order], explanation.colors[order], strict=True)
     )
     return f'<div class="histogram">{"".join(bars)}</div>'
@@ -107,7 +104,7 @@ def _differences(explanation: Explanation) -> str:
         adds = explanation.contributions[number]
         cells = [
             '<div style="width: 3rem; height: 1.2rem; border: 1px solid #8886; border-radius: 4px; background: '
-            f'{_css(color)}"></div>',
+            f'{hex_color(color)}"></div>',
             "{:.1%} → {:.1%}".format(*explanation.shares[:, number]),
             *([] if spreads is None else ["{:.2f} → {:.2f}".format(*spreads[:, number])]),
             f'<meter value="{adds}" max="{explanation.contributions[0]}"></meter> {adds:.3f}',

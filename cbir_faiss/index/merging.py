@@ -15,7 +15,8 @@ def merged(found: Ranking, known: Ranking | None = None) -> Ranking:
 
     The ranking ends where `found` does if that is full, because unseen rows may follow there.
     """
-    return _merged(*(known or _NOTHING), *found)
+    rows, scores = known or _NOTHING
+    return _merged(rows, scores, *found)
 
 
 @brief_kernel

@@ -111,9 +111,8 @@ class RowWriter:
             )
             self._open[files.generation] = descriptors, ids
             for file, size in zip((descriptors, ids), sizes, strict=True):
-                file.seek(
-                    size
-                )  # over what a killed run left, which Windows cannot cut off while a reader maps the file
+                # Write over what a killed run left, which Windows cannot cut off while a reader maps the file.
+                file.seek(size)
                 with contextlib.suppress(OSError):
                     file.truncate()
             durable.sync_directory(self._directory)

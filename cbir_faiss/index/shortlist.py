@@ -172,5 +172,5 @@ def training_rows(live_rows: np.ndarray, count: int) -> np.ndarray:
 
 
 def list_count(rows: int) -> int:
-    """About 2√n, for an index that FAISS routes. More lists scan fewer rows, but cost more to choose from and to build."""
+    """About 2√n, where FAISS compares a query with every centre. More lists scan fewer rows, but take longer there."""
     return min(64 * max(1, round(2 * math.sqrt(rows) / 64)), 16384)

@@ -115,7 +115,9 @@ class Snapshot:
         if name not in self._commit.searched:
             self._commit.searched.add(name)
             if (lacking := self.catalog.count() - rows.live_count) > 0:
-                remedy = "Put theirs in" if self.methods[name].is_external else "Run `cbir index`"
+                remedy = (
+                    "Put theirs in" if self.methods[name].is_external else "Run `cbir index`, or put in their pictures"
+                )
                 _log.warning("%d images lack '%s' and are not searched. %s.", lacking, name, remedy)
         return rows
 

@@ -16,7 +16,7 @@ from cbir_faiss.images import read_picture
 
 SIZE = 1_000_000
 CHUNK = 5_000
-EMBEDDINGS = "dinov2"
+EMBEDDINGS = ("dinov2", "siglip")
 
 
 @functools.cache
@@ -64,10 +64,10 @@ def build(names: Sequence[str]) -> None:
         path.rename(_path(name))
 
 
-def _embeddings() -> Path:
+def _embeddings(name: str) -> Path:
     """A million real ones would take hours. Each is a photo's, moved towards another's and by noise of their spread."""
-    if not (path := CACHE / f"corpus-{EMBEDDINGS}.npy").exists():
-        real, random = describe_many(photos("corel10800")[::3], EMBEDDINGS), np.random.default_rng(0)
+    if not (path := CACHE / f"corpus-{name}.npy").exists():
+        real, random = describe_many(photos("corel10800")[::3], name), np.random.default_rng(0)
         centred = real - real.mean(axis=0)
         _, strengths, axes = np.linalg.svd(centred / np.sqrt(len(real)), full_matrices=False)
         rows = np.empty((SIZE, real.shape[1]), np.float32)
@@ -84,9 +84,9 @@ def metric_of(name: str) -> Metric:
 
 
 def corpus(name: str, size: int = SIZE) -> np.ndarray:
-    if name != EMBEDDINGS:
+    if name not in EMBEDDINGS:
         build([name])
-    return np.load(_embeddings() if name == EMBEDDINGS else _path(name), mmap_mode="r")[:size]
+    return np.load(_embeddings(name) if name in EMBEDDINGS else _path(name), mmap_mode="r")[:size]
 
 
 def queries(name: str) -> np.ndarray:

@@ -14,6 +14,7 @@ from cbir_faiss.methods import ImageContext, Method
 from cbir_faiss.methods.base import PaletteMethod
 from cbir_faiss.methods.explanation import Explanation, aspect_distances, explain, support
 from cbir_faiss.store.reader import Snapshot
+from cbir_faiss.text import hex_color
 
 _TYPICAL_PHOTOS = 200
 
@@ -71,7 +72,7 @@ def _with_pictures(
     shared: list[tuple[str, float]] = []
     if by_color := explain(method, *contexts):
         both = by_color.shares.min(axis=0)
-        shared = [(f"#{by_color.colors[at].tobytes().hex()}", float(both[at])) for at in np.argsort(-both) if both[at]]
+        shared = [(hex_color(by_color.colors[at]), float(both[at])) for at in np.argsort(-both) if both[at]]
     elif isinstance(method, PaletteMethod):
         shared = method.shared_colors(*rows)
     return dataclasses.replace(

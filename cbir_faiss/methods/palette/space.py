@@ -6,6 +6,8 @@ alike lie far apart. And chroma counts double: a grey is less like a teal than a
 
 import numpy as np
 
+from cbir_faiss.text import hex_color
+
 _LMS = np.array(
     [
         [0.4122214708, 0.5363325363, 0.0514459929],
@@ -38,4 +40,4 @@ def to_srgb(points: np.ndarray) -> np.ndarray:
 
 
 def hex_colors(points: np.ndarray) -> list[str]:
-    return [f"#{rgb.tobytes().hex()}" for rgb in to_srgb(points)]
+    return [hex_color(rgb) for rgb in to_srgb(points)]
