@@ -16,8 +16,8 @@ _BATCH_CANDIDATES = 2**19
 _SELECTING_FROM = 1.25  # below it, a slightly longer list costs less than FAISS's look-ups in the selection
 _LIST_DEPTHS, _PLACE_DEPTHS = 11.0, 9.0
 """At a target of 0.99, a search must reach this many times as deep as its nearest candidates lay."""
-_ROUGH_DEPTH = 8
-"""An unusual query counts so many lists of its depth twice. A greater depth shows the difficulty itself."""
+_ROUGH = Effort(8, 60)
+"""An unusual query counts so much of a depth twice, in lists and in places. More shows the difficulty itself."""
 _ALIEN = 2
 """A query whose residual is so many times a stray's has nothing in common with the rows."""
 _LEAST_STEP, _STEP, _OVERSHOOT = 1.4, 3, 1.1
@@ -138,7 +138,7 @@ class Search:
                 if is_alien and tenth > settings.reach:
                     return None
                 if is_unusual:
-                    list_depth, depth = list_depth + min(list_depth, _ROUGH_DEPTH), 2 * depth
+                    list_depth, depth = list_depth + min(list_depth, _ROUGH.breadth), depth + min(depth, _ROUGH.length)
                 breadth = self._strictness * _LIST_DEPTHS * list_depth
                 if not lists.size:  # a graph gives no depth, so an odd query goes on while it finds nearer rows
                     breadth = math.inf if is_odd and tenth < last_tenth else 0
@@ -148,7 +148,7 @@ class Search:
                 factor = _CHEAP_COST * min(1, _CHEAP_ROWS / settings.covered) / self._cost(effort)
                 breadth, length = max(breadth, factor * effort.breadth), max(length, factor * effort.length)
             if length <= effort.length and min(breadth, shortlist.widest) <= effort.breadth:
-                return Measured(*self._completed(query, distances, rows, allowed, is_unusual), breadth, length)
+                return Measured(*self._completed(query, distances, rows, allowed, is_odd), breadth, length)
             wider = Effort(min(_raised(effort.breadth, breadth), shortlist.widest), _raised(effort.length, length))
             if self._cost(wider) > self._scan_cost:
                 return None
@@ -167,11 +167,11 @@ class Search:
         return distances
 
     def _completed(
-        self, query: np.ndarray, distances: np.ndarray, rows: np.ndarray, allowed: np.ndarray, is_unusual: bool
+        self, query: np.ndarray, distances: np.ndarray, rows: np.ndarray, allowed: np.ndarray, is_odd: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """With the rows that FAISS cannot be relied on to propose. Only an unusual query can lie near a stray."""
+        """With the rows that FAISS cannot be relied on to propose. Only an odd query can lie near a stray."""
         strays, covered = self._shortlist.strays, self._shortlist.settings.covered
-        if not is_unusual and self._shortlist.settings.usual_residual:  # without residuals, no query can be told apart
+        if not is_odd and self._shortlist.settings.usual_residual:  # without residuals, no query can be told apart
             strays = strays[:0]
         if not len(strays) and covered >= len(allowed):
             return distances, rows

@@ -86,8 +86,9 @@ def test_a_batch_of_other_rows_under_filters_and_removals(index):
     assert_recall(index)
 
 
-def test_a_minority_that_was_there_from_the_start():
-    assert_recall(built(np.vstack([ROWS, in_subspace(AWAY, 80)])))
+@pytest.mark.parametrize(("home", "away"), [(12_000, 80), (200_000, 300)])
+def test_a_minority_that_was_there_from_the_start(home, away):
+    assert_recall(built(np.vstack([in_subspace(HOME, home), in_subspace(AWAY, away)])))
 
 
 @pytest.mark.parametrize("factory", ["PCA16,IVF32,SQ8", "IVF32,Flat", "IVF32,PQ16x4fs", "HNSW16", "PCA16,HNSW16"])
@@ -98,6 +99,14 @@ def test_factory_strings_follow_drift(factory):
         index.add(in_subspace(AWAY, count, count))
         index.build()
         assert_recall(index)
+
+
+def test_a_query_that_shares_little_with_any_row_is_safe_under_a_rough_embedding():
+    random = np.random.default_rng(0)
+    rows, queries = np.zeros((12_000, 64), np.float32), random.dirichlet(np.ones(32), 100)
+    rows[:, :6], rows[:, 32:38] = random.dirichlet(np.ones(6), 12_000), random.uniform(0.01, 0.5, (12_000, 6))
+    index = cbir.MetricIndex.over("spatial", rows)
+    assert recall(index, np.hstack([queries, random.uniform(0.001, 0.05, queries.shape)])) >= 0.99
 
 
 def test_the_stated_recall_is_measured_again_when_rows_are_replaced(index):
