@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from cbir_faiss.arguments import worker_count
 from cbir_faiss.index import MetricView, Selection
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.kernels import read_only
 from cbir_faiss.ranking.scored import Scored
 
 _SCALE_ROWS = 2048
-_SCAN_ROWS = 2**18
+_SCAN_ROWS = 2**17
 _TINY = 1e-12
 _PERFECT_MATCH = 5
 """In standard deviations below the mean: about as many as lie between a typical picture and an identical one."""
@@ -78,11 +79,16 @@ class CostTerm(Term):
 
     def nearest(self, k: int, without: np.ndarray, exact: bool) -> Scored:
         matrix, ids, allowed = self.index.view(self.among)
-        parts = map_blocks(lambda part: self.costs(matrix[part], allowed[part], k + len(without)), len(ids), _SCAN_ROWS)
-        distances = np.concatenate([np.empty(0, np.float32), *parts])
-        found = np.flatnonzero(distances >= 0)
-        found = found[~np.isin(ids[found], without)]
-        return Scored.plain(ids[found], distances[found]).best(k)
+
+        def contenders(part: slice) -> tuple[np.ndarray, np.ndarray]:
+            distances = self.costs(matrix[part], allowed[part], k + len(without))
+            return ids[part][found := np.flatnonzero(distances >= 0)], distances[found]
+
+        # Each block learns anew how good the best are, so there is only one for each core.
+        parts = map_blocks(contenders, len(ids), max(_SCAN_ROWS, -(-len(ids) // worker_count())))
+        found, distances = map(np.concatenate, zip((ids[:0], np.empty(0, np.float32)), *parts, strict=True))
+        kept = ~np.isin(found, without)
+        return Scored.plain(found[kept], distances[kept]).best(k)
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -1,15 +1,18 @@
 """A query's examples: which indexed photo each is, if any, and its descriptors."""
 
+import os
 from collections.abc import Sequence
 
 import numpy as np
 
+from cbir_faiss.arguments import worker_count
 from cbir_faiss.collection.originals import Example, indexed_photo, meant_picture, picture_of
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.images import Crop
 from cbir_faiss.methods import ImageContext
 from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import Photo
+from cbir_faiss.threads import in_order
 
 Examples = Example | Sequence[Example]
 
@@ -24,10 +27,21 @@ class Described:
     def __init__(self, snapshot: Snapshot, example: Example, crop: Crop | None) -> None:
         self._snapshot, self._crop = snapshot, crop
         self._context: ImageContext | None = None
+        self._descriptors: dict[str, np.ndarray] = {}
         self.photo = indexed_photo(snapshot, example)
         self._source = meant_picture(example, self.photo)
 
     def descriptor(self, name: str) -> np.ndarray:
+        if name not in self._descriptors:
+            self._descriptors[name] = self._described(name)
+        return self._descriptors[name]
+
+    @property
+    def is_outside_file(self) -> bool:
+        """Such examples share nothing, so they may be read at the same time."""
+        return isinstance(self._source, str | bytes | os.PathLike)
+
+    def _described(self, name: str) -> np.ndarray:
         stored = self._snapshot.stored(name)
         if isinstance(self._source, Photo) and self._crop is None:
             index = self._snapshot.vectors(name, exact=True)
@@ -47,3 +61,9 @@ class Described:
 def described(snapshot: Snapshot, examples: Examples, crop: Crop | None = None) -> list[Described]:
     """`crop` applies to the first."""
     return [Described(snapshot, one, None if place else crop) for place, one in enumerate(as_list(examples))]
+
+
+def describe_files_together(examples: Sequence[Described], name: str) -> None:
+    """Decoding is most of a search, so several files share the cores."""
+    if len(files := [one for one in examples if one.is_outside_file]) > 1:
+        list(in_order(lambda one: one.descriptor(name), files, min(len(files), worker_count())))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from cbir_faiss.collection.search.examples import Described, described
+from cbir_faiss.collection.search.examples import Described, describe_files_together, described
 from cbir_faiss.collection.search.query import Query, method_weights
 from cbir_faiss.errors import InvalidInputError, UnknownMethodError
 from cbir_faiss.index import MetricView
@@ -79,6 +79,7 @@ def _terms(
     for name, weight in weights.items():
         if name in given or liked:
             index = vectors(name)
+            describe_files_together([*([] if name in given else liked), *unliked], name)
             likes = index.metric.checked(given[name], index.dim) if name in given else rows(liked, name)
             if not len(likes):
                 raise InvalidInputError(f"The descriptors for '{name}' have no rows. Give one at least.")

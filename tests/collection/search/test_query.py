@@ -108,6 +108,8 @@ def test_crop_and_under(photos, album):
     (hit,) = photos.search(collage, k=1, crop=np.array([48, 0, 48, 32]))
     assert (names([hit]), hit.distance) == (["0007.png"], 0)
     assert sorted(names(photos.search([collage, picture(5)], k=2, crop=(48, 0, 48, 32)))) == ["0005.png", "0007.png"]
+    files = [(album / name).read_bytes() for name in ("0003.png", "0005.png")]
+    assert photos.search(files) == photos.search([picture(3), picture(5)])
     write_photos(album / "trip 2", [3])
     photos.refresh()
     for options in ({}, {"method": ["remsf", "sch"]}, {"threshold": 1.0, "k": 3}):
