@@ -15,7 +15,7 @@ from cbir_faiss.errors import (
     UnreadableImageError,
 )
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `cbir --help` starts without FAISS and numba.
 _LAZY = {
