@@ -24,8 +24,11 @@ _LEAST_STEP, _STEP, _OVERSHOOT = 1.4, 3, 1.1
 _CHEAP_COST, _CHEAP_ROWS = 100_000, 100_000
 """Nanoseconds that any unusual query may spend among up to so many rows, whose few lists give the least evidence."""
 _RESERVED_OPENINGS = 3
-_RESERVE = 30
-"""FAISS is asked for so many more candidates than are measured, so that lengthening seldom needs it again."""
+_RESERVE, _RESERVE_WITHOUT_LISTS = 30, 90
+"""FAISS is asked for so many more candidates than are measured, so that lengthening seldom needs it again.
+
+An index that shows no lists gives less evidence, and looks as far as the number asked for makes it.
+"""
 
 
 def rerank_cost(dim: int) -> float:
@@ -56,6 +59,7 @@ class Search:
         selects = shortlist.takes_selections and thinning > _SELECTING_FROM
         self._selection: Selection | None = among if selects else None
         self._skipped = 1.0 if selects else thinning
+        self._reserve = _RESERVE if len(shortlist.homes) else _RESERVE_WITHOUT_LISTS
         self._witnesses = max(20, k + min(k, 100))
         calibrated = max(settings.strictness.get(10, 1), settings.strictness.get(100, 1) if k > 10 else 1)
         self._strictness = calibrated * (0.01 / max(1 - target, 1e-6)) ** 0.4
@@ -67,7 +71,7 @@ class Search:
         length = max(length, 2 * self._witnesses)
         self._reserved = max(length, min(effort_for(k, settings.efforts).length, _RESERVED_OPENINGS * length))
         # A graph is searched at least as widely as its list is long, so a narrower breadth would widen in vain.
-        least = 0 if len(shortlist.homes) else length + _RESERVE
+        least = 0 if len(shortlist.homes) else length + self._reserve
         self._opening = Effort(min(max(breadth, least), shortlist.widest), length)
         self._scans = not breadth or (thinning > 1.5 and self._scan_cost < self._cost(self._opening))
 
@@ -108,7 +112,7 @@ class Search:
 
     def _asked(self, effort: Effort, spare: int = 0) -> Effort:
         """FAISS also proposes rows that are not allowed, unless it keeps to the selection."""
-        length = math.ceil((max(effort.length, self._reserved) + _RESERVE) * self._skipped) + spare
+        length = math.ceil((max(effort.length, self._reserved) + self._reserve) * self._skipped) + spare
         return Effort(effort.breadth, min(length, self._shortlist.settings.covered))
 
     def _cost(self, effort: Effort) -> float:
@@ -152,8 +156,8 @@ class Search:
             wider = Effort(min(_raised(effort.breadth, breadth), shortlist.widest), _raised(effort.length, length))
             if self._cost(wider) > self._scan_cost:
                 return None
-            if wider.breadth > effort.breadth or wider.length > longest + _RESERVE:
-                longest = 2 * wider.length if wider.length > longest + _RESERVE else longest
+            if wider.breadth > effort.breadth or wider.length > longest + self._reserve:
+                longest = 2 * wider.length if wider.length > longest + self._reserve else longest
                 proposal = self._propose(query, Effort(wider.breadth, longest), proposal, spare)
             effort, earlier = wider, (rows, distances)
 
