@@ -56,9 +56,9 @@ class CodedShortlist(Shortlist):
         super().__init__(metric, index, settings)
         centres = np.ascontiguousarray(index.quantizer.reconstruct_n(0, index.nlist)[:, : basis.shape[1]])
         words = faiss.vector_to_array(index.pq.centroids).reshape(-1, codec.WORDS, codec.PAIR)
-        self._router = Router(centres, groups)
+        router = Router(centres, groups)
         self._codec = codec.Codec(
-            mean, basis, self._router, words[: -codec.BIAS_CODES], words[-codec.BIAS_CODES :, :, 0], float(spill_limit)
+            mean, basis, router, words[: -codec.BIAS_CODES], words[-codec.BIAS_CODES :, :, 0], float(spill_limit)
         )
         self._row_cost = (1 + codec.SPILLED) * BYTE_COST * index.code_size / index.nlist
         index.implem = _IN_GIVEN_ORDER
@@ -95,7 +95,7 @@ class CodedShortlist(Shortlist):
         return super().arrays() | {
             "mean": self._codec.mean,
             "basis": self._codec.basis,
-            "groups": self._router.groups,
+            "groups": self._codec.router.groups,
             "spill_limit": np.array(self._codec.spill_limit),
         }
 
@@ -141,12 +141,12 @@ class CodedShortlist(Shortlist):
         ranked = min(max(_RANKED_AHEAD * breadth, _FEWEST_RANKED), self.widest)
         if known is None:
             points, norms = self._codec.queries(self.metric.map_queries(queries))
-            lists, scores = self._router.choose(points, ranked)
+            lists, scores = self._codec.router.choose(points, ranked)
             residuals, probed = norms - 2 * scores[:, 0], 0
         else:
             (points, scores), lists, residuals, probed = known.routes, known.lists, known.residuals, known.probed
             if breadth > lists.shape[1]:
-                more = self._router.choose(points, ranked - lists.shape[1], lists)
+                more = self._codec.router.choose(points, ranked - lists.shape[1], lists)
                 lists, scores = np.concatenate([lists, more[0]], axis=1), np.concatenate([scores, more[1]], axis=1)
             if known.rows.shape[1] < entries:
                 probed = 0
@@ -164,4 +164,4 @@ class CodedShortlist(Shortlist):
         return ((probes, math.inf) for probes in ladder(4, self.index.nlist))
 
     def search_cost(self, breadth: int) -> float:
-        return min(breadth, len(self._router.centres)) * (self._row_cost * self.settings.covered + 250)
+        return min(breadth, len(self._codec.router.centres)) * (self._row_cost * self.settings.covered + 250)

@@ -69,7 +69,7 @@ class Search:
         breadth, length = effort_for(round(k * thinning), openings).breadth, effort_for(k, openings).length
         # Only a spare half can show that the nearest stand early.
         length = max(length, 2 * self._witnesses)
-        self._reserved = max(length, min(effort_for(k, settings.efforts).length, _RESERVED_OPENINGS * length))
+        self._longest = max(length, min(effort_for(k, settings.efforts).length, _RESERVED_OPENINGS * length))
         # A graph is searched at least as widely as its list is long, so a narrower breadth would widen in vain.
         least = 0 if len(shortlist.homes) else length + self._reserve
         self._opening = Effort(min(max(breadth, least), shortlist.widest), length)
@@ -112,7 +112,7 @@ class Search:
 
     def _asked(self, effort: Effort, spare: int = 0) -> Effort:
         """FAISS also proposes rows that are not allowed, unless it keeps to the selection."""
-        length = math.ceil((max(effort.length, self._reserved) + self._reserve) * self._skipped) + spare
+        length = math.ceil((max(effort.length, self._longest) + self._reserve) * self._skipped) + spare
         return Effort(effort.breadth, min(length, self._shortlist.settings.covered))
 
     def _cost(self, effort: Effort) -> float:
@@ -124,7 +124,7 @@ class Search:
     def _measured(self, query: np.ndarray, proposal: Proposal, allowed: np.ndarray, spare: int = 0) -> Measured | None:
         """None where only a scan would be safe."""
         shortlist, settings = self._shortlist, self._shortlist.settings
-        effort, longest, last_tenth = self._opening, max(self._opening.length, self._reserved), math.inf
+        effort, longest, last_tenth = self._opening, self._longest, math.inf
         residual, earlier = proposal.residuals.item(), None
         is_unusual = 0 < settings.usual_residual + settings.stray_residual < 2 * residual
         # An embedding that does not bound its metric is fitted to near rows, and may put far ones in any order.
