@@ -17,6 +17,4 @@ def positive(name: str, value: int) -> int:
 
 def worker_count(jobs: int | None = None) -> int:
     """`jobs`, or by default the number of cores that this process may use."""
-    if jobs is not None:
-        return positive("jobs", jobs)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return (os.process_cpu_count() or 1) if jobs is None else positive("jobs", jobs)

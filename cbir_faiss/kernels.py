@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -11,13 +11,11 @@ from numba.core import event
 
 from cbir_faiss.kernel_cache import KernelCache
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # Sums may be reordered so that they vectorise. Division stays exact: colour bins depend on it.
 _FASTMATH = {"reassoc", "contract", "nsz", "nnan", "ninf"}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` at its first call, release the GIL in it, and keep the result on disk.
 
     Threads give the parallelism: `parallel=True` would load a second OpenMP runtime beside FAISS's.
@@ -25,17 +23,17 @@ def kernel(function: Function) -> Function:
     return _compiled(function, nogil=True)
 
 
-def brief_kernel(function: Function) -> Function:
+def brief_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """For a few microseconds of work. It keeps the GIL, which would take far longer to get back from another thread."""
     return _compiled(function, nogil=False)
 
 
-def inner_kernel(function: Function) -> Function:
+def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """For one that a single place in another kernel calls. It is pasted in there, or LLVM would compile it twice."""
     return _compiled(function, nogil=True, inline="always")
 
 
-def _compiled(function: Function, **options: Any) -> Function:
+def _compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     compiled = numba.njit(function, fastmath=_FASTMATH, error_model="numpy", no_cfunc_wrapper=True, **options)
     with contextlib.suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
         compiled._cache = KernelCache(function)

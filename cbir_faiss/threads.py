@@ -1,32 +1,16 @@
 """Work on a stream of items, on several threads and in bounded memory."""
 
-import itertools
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from concurrent.futures import ThreadPoolExecutor
 
 
-def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    rest = iter(items)
-    return iter(lambda: list(itertools.islice(rest, size)), [])
-
-
-def in_order(
+def in_order[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], workers: int, start: Callable[[], object] | None = None
 ) -> Iterator[Result]:
     """Each thread first calls `start`."""
-    pool, running = ThreadPoolExecutor(workers, initializer=start), deque[Future[Result]]()
+    pool = ThreadPoolExecutor(workers, initializer=start)
     try:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > 2 * workers:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        yield from pool.map(work, items, buffersize=2 * workers)
     finally:
         pool.shutdown(cancel_futures=True)
 

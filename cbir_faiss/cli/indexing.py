@@ -79,7 +79,7 @@ def update(
     jobs: int | None = None,
     scheduler: str | None = None,
     **changes: Any,
-) -> "SyncReport":
+) -> SyncReport:
     """Run with a progress bar, then say what needs the user's attention."""
     from cbir_faiss import ImageIndex
     from cbir_faiss.describing.head_start import help_with_compiling
@@ -101,7 +101,7 @@ def update(
 
 
 @contextlib.contextmanager
-def _executor(scheduler: str | None, jobs: int | None) -> Iterator[tuple["Executor", int]]:
+def _executor(scheduler: str | None, jobs: int | None) -> Iterator[tuple[Executor, int]]:
     from cbir_faiss.arguments import worker_count
     from cbir_faiss.describing.cluster import dask_executor
     from cbir_faiss.describing.local_workers import LocalWorkers
@@ -115,7 +115,7 @@ def _executor(scheduler: str | None, jobs: int | None) -> Iterator[tuple["Execut
             yield workers, count
 
 
-def _explain(report: "SyncReport") -> None:
+def _explain(report: SyncReport) -> None:
     for warning in report.warnings:
         say(warning)
     failed = [failure for failure in report.failures if not failure.is_skipped]

@@ -6,7 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -15,10 +15,6 @@ from cbir_faiss.spelling import parse_pairs, parse_weights, parse_where
 
 if TYPE_CHECKING:
     from cbir_faiss import ImageIndex, Method
-
-
-Given = TypeVar("Given")
-Parsed = TypeVar("Parsed")
 
 
 def _complete_index(incomplete: str) -> list[str]:
@@ -100,7 +96,7 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
     return filtered
 
 
-def parsed(parse: Callable[[Given], Parsed], given: Given, option: str) -> Parsed:
+def parsed[Given, Parsed](parse: Callable[[Given], Parsed], given: Given, option: str) -> Parsed:
     try:
         return parse(given)
     except InvalidInputError as error:
@@ -111,13 +107,13 @@ def pairs(settings: list[str] | None, option: str) -> list[tuple[str, str]]:
     return parsed(parse_pairs, settings, option)
 
 
-def open_index(location: str) -> "ImageIndex":
+def open_index(location: str) -> ImageIndex:
     from cbir_faiss import ImageIndex
 
     return ImageIndex.open(location)
 
 
-def configured_methods(names: Iterable[str], settings: list[str] | None) -> list["str | Method"]:
+def configured_methods(names: Iterable[str], settings: list[str] | None) -> list[str | Method]:
     """`names` and the methods that `--param` names. A repeated parameter gives one method for each value."""
     from cbir_faiss import get_method
 

@@ -114,7 +114,7 @@ def search(
             say("No photo matches.")
 
 
-def _print_each(found: list[tuple[str, "Hits"]], json: bool, csv: bool) -> None:
+def _print_each(found: list[tuple[str, Hits]], json: bool, csv: bool) -> None:
     from cbir_faiss.collection import results
 
     header, *rows = results.each_rows(found)
@@ -126,7 +126,7 @@ def _print_each(found: list[tuple[str, "Hits"]], json: bool, csv: bool) -> None:
         print_table(["Query", "Rank", "Distance", "Path"], ([*row[:2], row[3], row[2]] for row in rows))
 
 
-def _print_hits(hits: list["Hit"]) -> None:
+def _print_hits(hits: list[Hit]) -> None:
     fused = list(hits[0].distances) if len(hits[0].distances) > 1 else []
     print_table(
         ["Rank", "Distance", *(f"{name} (share)" for name in fused), "Path"],

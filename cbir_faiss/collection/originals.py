@@ -15,7 +15,7 @@ from cbir_faiss.store.faults import REPAIR
 from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import Photo
 
-Example = ImageSource | Photo
+type Example = ImageSource | Photo
 
 
 def indexed_photo(snapshot: Snapshot, example: Example) -> Photo | None:

@@ -39,7 +39,7 @@ class LocalWorkers(Executor):
                 processes = self._processes or self._start(job, files[:1])
                 if all(future.done() for future in self._warming):
                     return processes.submit(job, files)
-            except (BrokenExecutor, OSError):  # one was killed, or this system has none to give
+            except BrokenExecutor, OSError:  # one was killed, or this system has none to give
                 self._count = 1
         return self._threads.submit(job, files)
 

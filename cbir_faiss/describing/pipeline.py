@@ -4,7 +4,7 @@ import concurrent.futures
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from cbir_faiss.describing.jobs import POSTPONED, Batch, Unread, is_postponed
 from cbir_faiss.errors import CbirError
@@ -26,9 +26,6 @@ class Located(Protocol):
     def size(self) -> int: ...
 
 
-Item = TypeVar("Item", bound=Located)
-
-
 @dataclasses.dataclass
 class Pipeline:
     executor: concurrent.futures.Executor
@@ -37,7 +34,7 @@ class Pipeline:
     between_batches: Callable[[], None] = lambda: None
     gave_up: bool = False
 
-    def run(
+    def run[Item: Located](
         self, stage: str, job: Callable[[Sequence[Any]], Batch], files: Iterable[Item], total: int | None
     ) -> Iterator[tuple[list[Item], Batch]]:
         if total == 0 or self.gave_up:
@@ -77,7 +74,7 @@ def _result(future: concurrent.futures.Future[Batch], size: int) -> Batch:
         return Batch([Unread(POSTPONED, f"a worker failed with {error!r}")] * size)
 
 
-def _batches(files: Iterable[Item], most: int) -> Iterator[list[Item]]:
+def _batches[Item: Located](files: Iterable[Item], most: int) -> Iterator[list[Item]]:
     batch: list[Item] = []
     size = 0
     for file in files:

@@ -12,7 +12,7 @@ from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.metrics import Metric
 from cbir_faiss.sources.locations import PathLike
 
-Arrays = PathLike | Mapping[str, Any]
+type Arrays = PathLike | Mapping[str, Any]
 """An `.npz` file, or a mapping, with `files` and `descriptors`."""
 
 

@@ -27,7 +27,7 @@ from cbir_faiss.metrics import get_metric
 from cbir_faiss.metrics.base import Metric
 from cbir_faiss.progress import Progress, no_progress
 from cbir_faiss.sources.locations import PathLike
-from cbir_faiss.threads import chunks, in_order
+from cbir_faiss.threads import in_order
 
 _BLOCK = 16
 
@@ -112,7 +112,7 @@ def _judged(
     judge: Judge, data: dataset.Dataset, combined: Sequence[str], workers: int, progress: Progress
 ) -> tuple[dict[str, dict[str, Any]], list[QueryResult]]:
     sums: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
-    judged = in_order(lambda block: [*map(judge.figures, block)], chunks(data.queries, _BLOCK), workers)
+    judged = in_order(lambda block: [*map(judge.figures, block)], itertools.batched(data.queries, _BLOCK), workers)
     per_query = []
     for done, (query, by_system) in enumerate(zip(data.queries, itertools.chain.from_iterable(judged), strict=True), 1):
         for system, figures in by_system.items():

@@ -5,8 +5,8 @@ from typing import Any
 
 from cbir_faiss.evaluation.measures import BY_K, THRESHOLDS
 
-Cells = list[list[Any]]
-Figures = Mapping[str, dict[str, Any]]
+type Cells = list[list[Any]]
+type Figures = Mapping[str, dict[str, Any]]
 """By method."""
 
 

@@ -9,8 +9,8 @@ from cbir_faiss.errors import InvalidInputError
 
 MAX_SIDE = 384
 
-Size = tuple[int, int]
-Crop = tuple[int, int, int, int]
+type Size = tuple[int, int]
+type Crop = tuple[int, int, int, int]
 """x, y, width and height, in pixels of the upright original."""
 
 TURNS = {
@@ -53,7 +53,7 @@ def checked_crop(crop: Iterable[int] | None) -> Crop | None:
         return None
     try:
         x, y, width, height = map(operator.index, crop)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InvalidInputError(f"Cannot crop to {crop!r}. Give x, y, width and height in whole pixels.") from None
     return x, y, width, height
 

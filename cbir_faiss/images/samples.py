@@ -88,7 +88,7 @@ def _transform(profile: bytes, mode: str) -> Image.ImagePointHandler | None:
         return ImageCms.buildTransform(
             embedded, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
         )
-    except (OSError, ImageCms.PyCMSError):
+    except OSError, ImageCms.PyCMSError:
         return None
 
 

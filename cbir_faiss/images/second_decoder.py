@@ -32,7 +32,7 @@ def decoded(file: IO[bytes], name: str, format_name: str) -> Image.Image | None:
     file.seek(0)
     try:
         return _tiff(file, name) if format_name == "TIFF" else _png(file.read())
-    except (CbirError, MemoryError):
+    except CbirError, MemoryError:
         raise
     except Exception:  # Pillow has already said what is wrong
         return None

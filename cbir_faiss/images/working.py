@@ -38,7 +38,7 @@ from cbir_faiss.images.rendering import Picture, is_dark, render
 VERSION = 1
 """Indexes record this. Raise it with a change that gives most files other pixels; for a few, see `read_header`."""
 
-ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
+type ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 
 
 def load_image(source: ImageSource, *, crop: Crop | None = None) -> np.ndarray:
@@ -123,7 +123,7 @@ def decode(
         picture, is_cut = _by_pillow(file, name, *options)
         if not (is_cut and is_dark(picture.image)):
             return picture
-    except (TooLargeImageError, UnsupportedImageError):
+    except TooLargeImageError, UnsupportedImageError:
         raise
     except UnreadableImageError as error:
         if not second_decoder.reads(format_name := format_of(file)):
@@ -186,7 +186,7 @@ def _named_faults(name: str) -> Iterator[None]:
     try:
         with pixel_limit.reading(name):
             yield
-    except (CbirError, MemoryError):
+    except CbirError, MemoryError:
         raise
     except Exception as error:  # decoders raise many types on damaged files
         # A damaged offset makes Pillow seek to a place that no file has.

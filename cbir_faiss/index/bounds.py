@@ -100,7 +100,7 @@ class Bounded:
         return np.concatenate([np.empty(0, np.float32), *map_blocks(measure, len(rows), 4096)])
 
 
-_known: "weakref.WeakKeyDictionary[Rows, Sketches | int]" = weakref.WeakKeyDictionary()
+_known: weakref.WeakKeyDictionary[Rows, Sketches | int] = weakref.WeakKeyDictionary()
 _sketching = threading.Lock()
 
 

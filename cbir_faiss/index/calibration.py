@@ -74,7 +74,9 @@ def _ways_to_search(shortlist: Shortlist, sample: Sample, k: int, target: float)
         return sparing
     typical = sample.searched(shortlist, k, target)[1]
     least = Effort(math.ceil(_ROUND_COST / shortlist.search_cost(1)), _ROUND_LENGTH)
-    return [(Effort(*map(max, typical.times(factor), least)), factor) for factor in _STRICTNESSES] + sparing
+    return [
+        (Effort(*map(max, typical.times(factor), least, strict=True)), factor) for factor in _STRICTNESSES
+    ] + sparing
 
 
 def _scanning() -> tuple[dict[int, Effort], dict[int, float]]:

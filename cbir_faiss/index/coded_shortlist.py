@@ -64,7 +64,7 @@ class CodedShortlist(Shortlist):
         index.implem = _IN_GIVEN_ORDER
 
     @classmethod
-    def train(cls, metric: Metric, matrix: np.ndarray, live_rows: np.ndarray) -> "CodedShortlist":
+    def train(cls, metric: Metric, matrix: np.ndarray, live_rows: np.ndarray) -> CodedShortlist:
         count = len(live_rows)
         lists = min(max(count // _LIST_SIZE, _FEWEST_LISTS), _LISTS_PER_ROOT * math.isqrt(count), _MOST_LISTS)
         rows = training_rows(live_rows, _PCA_ROWS + _ROWS_PER_LIST * lists)

@@ -68,7 +68,7 @@ class FactoryShortlist(Shortlist):
             self._core = faiss.downcast_index(self._core.base_index if refines else self._core.index)
 
     @classmethod
-    def train(cls, metric: Metric, matrix: np.ndarray, live_rows: np.ndarray, factory: Any) -> "FactoryShortlist":
+    def train(cls, metric: Metric, matrix: np.ndarray, live_rows: np.ndarray, factory: Any) -> FactoryShortlist:
         if isinstance(factory, str):
             index, name = empty_index(factory, metric.embedded_dim(matrix.shape[1])), factory
         else:

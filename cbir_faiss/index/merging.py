@@ -4,7 +4,7 @@ import numpy as np
 
 from cbir_faiss.kernels import brief_kernel
 
-Ranking = tuple[np.ndarray, np.ndarray]
+type Ranking = tuple[np.ndarray, np.ndarray]
 """For each query: rows, padded with −1, and their scores, the highest first."""
 
 _NOTHING = np.empty((1, 0), np.int64), np.empty((1, 0), np.float32)

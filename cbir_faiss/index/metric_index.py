@@ -39,7 +39,7 @@ class MetricIndex(MetricView):
     @classmethod
     def over(
         cls, metric: Metric | str, descriptors: np.ndarray, ids: np.ndarray | None = None, **options: Any
-    ) -> "MetricIndex":
+    ) -> MetricIndex:
         """An index over a `float32` matrix, such as a memory map, that is neither copied nor checked."""
         if descriptors.ndim != 2 or descriptors.dtype != np.float32 or not descriptors.flags.c_contiguous:
             raise InvalidInputError("Only a C-ordered float32 matrix can be used in place. Use `add` for others.")
@@ -57,7 +57,7 @@ class MetricIndex(MetricView):
         ids: ArrayLike | None = None,
         *,
         recall: float = DEFAULT_RECALL,
-    ) -> "MetricIndex":
+    ) -> MetricIndex:
         """Re-rank and calibrate over an index that already holds `metric.embed(descriptors)` under these ids.
 
         It needs only FAISS's `search(x, k)`, and is never changed. A `float32` matrix is used in place.
@@ -119,7 +119,7 @@ class MetricIndex(MetricView):
             self.build()
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], metric: Metric | None = None) -> "MetricIndex":
+    def load(cls, path: str | os.PathLike[str], metric: Metric | None = None) -> MetricIndex:
         """Open a saved index with its descriptors memory-mapped. Give `metric` if it is one of your own."""
         directory = Path(path).expanduser()
         manifest, rows = saving.load(directory)

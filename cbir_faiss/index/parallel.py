@@ -7,14 +7,10 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import threadpoolctl
 
 from cbir_faiss.progress import Progress
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def _leave_openmp_threads_behind() -> None:
@@ -34,7 +30,7 @@ def one_faiss_thread() -> None:
     faiss.omp_set_num_threads(1)
 
 
-def map_blocks(work: Callable[[slice], Result], count: int, block: int) -> list[Result]:
+def map_blocks[Result](work: Callable[[slice], Result], count: int, block: int) -> list[Result]:
     """`work` on consecutive slices of `range(count)`, in order."""
     blocks = [slice(start, min(start + block, count)) for start in range(0, count, block)]
     if len(blocks) < 2:
@@ -59,7 +55,9 @@ def serial_blas() -> Iterator[None]:
         yield
 
 
-def in_steps(stage: str, work: Callable[[Item], Result], items: Sequence[Item], progress: Progress) -> list[Result]:
+def in_steps[Item, Result](
+    stage: str, work: Callable[[Item], Result], items: Sequence[Item], progress: Progress
+) -> list[Result]:
     """`work` on each item, in order, with progress."""
 
     def work_from(start: int, part: slice) -> list[Result]:

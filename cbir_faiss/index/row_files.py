@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import zlib
 from pathlib import Path
-from typing import IO, Self, TypeVar
+from typing import IO, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -69,9 +69,6 @@ class RowFiles:
         return self.are_its_ids(ids) and zlib.crc32(descriptors.data) == self.checksum
 
 
-Files = TypeVar("Files", bound=RowFiles)
-
-
 class RowWriter:
     """Appends to the row files of one directory. Record what it returns only after `flush`."""
 
@@ -79,7 +76,7 @@ class RowWriter:
         self._directory = directory
         self._open: dict[str, tuple[IO[bytes], IO[bytes]]] = {}
 
-    def append(self, files: Files, ids: ArrayLike, descriptors: np.ndarray) -> Files:
+    def append[Files: RowFiles](self, files: Files, ids: ArrayLike, descriptors: np.ndarray) -> Files:
         rows, labels = np.ascontiguousarray(descriptors, DESCRIPTOR), np.ascontiguousarray(ids, ID)
         if not len(rows):
             return files
@@ -95,7 +92,7 @@ class RowWriter:
             ids_checksum=zlib.crc32(labels.data, earlier),
         )
 
-    def copy(self, files: Files, rows: Rows, numbers: np.ndarray) -> Files:
+    def copy[Files: RowFiles](self, files: Files, rows: Rows, numbers: np.ndarray) -> Files:
         """Append those of `rows`, in bounded memory."""
         for start in range(0, len(numbers), _COPY_ROWS):
             block = numbers[start : start + _COPY_ROWS]

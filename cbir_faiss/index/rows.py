@@ -22,7 +22,7 @@ def checked_ids(ids: ArrayLike) -> np.ndarray:
 class Selection:
     """Some of an index's live rows. Making one costs a pass over all rows, so keep it for the next search."""
 
-    def __init__(self, mask: np.ndarray, within: "Selection | None", count: int | None = None) -> None:
+    def __init__(self, mask: np.ndarray, within: Selection | None, count: int | None = None) -> None:
         self.mask = read_only(mask)
         self.within = within
         """All the rows that were live when it was made."""
@@ -97,7 +97,7 @@ class Rows:
         mask[found[found >= 0]] = True
         return Selection(mask, self.everything)
 
-    def compacted(self) -> "Rows":
+    def compacted(self) -> Rows:
         kept = Rows(self.matrix[self.live], self.ids[self.live])
         kept.next_id = self.next_id
         return kept

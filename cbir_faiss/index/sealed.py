@@ -76,7 +76,7 @@ def read(path: Path, stamp: str) -> Contents | None:
             file.seek(0)  # through the open file: FAISS cannot open every path, and the path may be replaced
             index = faiss.read_index(faiss.BufferedIOReader(source := faiss.PyCallbackIOReader(file.read)))
             del source
-    except (FileNotFoundError, RuntimeError):
+    except FileNotFoundError, RuntimeError:
         return None
     return Contents(index, header["settings"], arrays)
 

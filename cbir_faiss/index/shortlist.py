@@ -23,7 +23,7 @@ class Effort(NamedTuple):
     length: int
     """Candidates to re-rank."""
 
-    def times(self, factor: float) -> "Effort":
+    def times(self, factor: float) -> Effort:
         return Effort(math.ceil(factor * self.breadth), math.ceil(factor * self.length))
 
 
@@ -41,7 +41,7 @@ class Proposal(NamedTuple):
     """Whatever else the shortlist has worked out and can use again for a wider search."""
     probed: int = 0
 
-    def for_query(self, place: int) -> "Proposal":
+    def for_query(self, place: int) -> Proposal:
         if len(self.rows) == 1:
             return self
         part = slice(place, place + 1)

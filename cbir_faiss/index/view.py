@@ -19,7 +19,7 @@ from cbir_faiss.metrics import Metric
 MAX_RESULTS = 2**31
 _GRAPH_ROWS = 8192
 
-Among = ArrayLike | Selection | None
+type Among = ArrayLike | Selection | None
 """Ids, what `select` made of them, or None for all rows."""
 
 

@@ -38,7 +38,7 @@ class Agreement(NamedTuple):
     misprinted: np.ndarray
     """Lettering that differs even slightly, though nothing seems to cover it."""
 
-    def boxed(self) -> "Agreement":
+    def boxed(self) -> Agreement:
         """Only the rectangle that holds what is the same."""
         (top, left), (bottom, right) = np.quantile(np.argwhere(self.same), [0.01, 0.99], axis=0).round().astype(int)
         box = np.zeros_like(self.same)

@@ -34,10 +34,10 @@ class Features(NamedTuple):
     descriptors: np.ndarray
     """(n, `DIM`), at about unit length."""
 
-    def take(self, chosen: np.ndarray) -> "Features":
+    def take(self, chosen: np.ndarray) -> Features:
         return Features(self.frames[chosen], self.descriptors[chosen])
 
-    def with_mirror_images(self) -> "Features":
+    def with_mirror_images(self) -> Features:
         """Followed by those of the picture with its x negated."""
         frames = (self.frames * [-1, 1, 1, -1] + [0, 0, 0, np.pi]).astype(np.float32)
         return Features(

@@ -197,7 +197,7 @@ def _grown(ours: np.ndarray, theirs: np.ndarray, weights: np.ndarray, agreeing: 
     for side, unit in ((ours, 1), (theirs, zoom)):  # several features at one place, in either picture, count once
         inliers = inliers[np.unique(np.rint(side[inliers, :2] / unit / 2) @ [1, 1j], return_index=True)[1]]
     mirror = scaling(-1 if theirs[agreeing][0, 0] < 0 else 1, 1)
-    return Fit(mirror @ warp, ours[inliers, :2]) if is_plausible(warp, ours[:, :2].max(axis=0)) else None
+    return Fit(mirror @ warp, ours[inliers, :2]) if is_plausible(warp, ours[:, :2].max(axis=0).tolist()) else None
 
 
 # Few or close points cannot tell a tilt, so a warp is pulled gently towards a plain turn and scale.

@@ -21,7 +21,7 @@ _ROUNDING = 0.7
 """What rounding to whole levels adds to a coefficient."""
 _FILTERS = (Image.Resampling.LANCZOS, Image.Resampling.BICUBIC, Image.Resampling.BILINEAR)
 
-Box = tuple[int, int, int, int]
+type Box = tuple[int, int, int, int]
 
 
 class Saved(NamedTuple):

@@ -19,7 +19,7 @@ _PAPER_NOISE, _FULL_INK = 6, 24
 _PLAIN_RIM = 0.9
 _SPREADS = 3.9  # evenly inked content is √12 standard deviations wide, and its edges must show too
 
-Box = tuple[float, float, float, float]
+type Box = tuple[float, float, float, float]
 """Centre and size, in a picture that runs from −½ to ½."""
 
 

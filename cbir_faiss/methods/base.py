@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -15,7 +16,7 @@ from cbir_faiss.images.working import ImageSource, read_picture
 from cbir_faiss.methods.context import ImageContext
 from cbir_faiss.methods.wishes import Wishes
 from cbir_faiss.metrics import Metric
-from cbir_faiss.threads import chunk_size, chunks, in_order
+from cbir_faiss.threads import chunk_size, in_order
 
 
 class ColorMap(NamedTuple):
@@ -87,10 +88,14 @@ class Method(ABC):
         def rows(batch: Sequence[ImageSource]) -> np.ndarray:
             # Pictures that are held together take fresh pages of memory, which costs a quick method more than it gains.
             contexts = (ImageContext(read_picture(image).image) for image in batch)
-            return np.concatenate([self.describe_batch(some) for some in chunks(contexts, 8 if self.is_slow else 1)])
+            return np.concatenate(
+                [self.describe_batch(some) for some in itertools.batched(contexts, 8 if self.is_slow else 1)]
+            )
 
         workers = worker_count(jobs)
-        found = in_order(rows, chunks(map(detached, each_of(images)), chunk_size(images, 16, workers)), workers)
+        found = in_order(
+            rows, itertools.batched(map(detached, each_of(images)), chunk_size(images, 16, workers)), workers
+        )
         return np.concatenate([np.empty((0, self.dim), np.float32), *found])
 
     def fit(self, images: object, labels: object = None) -> Self:

@@ -11,7 +11,7 @@ from cbir_faiss.kernels import kernel
 from cbir_faiss.methods.base import ColorMap, Method
 from cbir_faiss.methods.context import ImageContext, shared
 
-Levels = tuple[int, int, int]
+type Levels = tuple[int, int, int]
 MAX_BINS = 4096
 
 # A working image has under 2**18 pixels and under 2**9 a side, so two sums fit in one 64-bit word.

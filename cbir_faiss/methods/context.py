@@ -2,16 +2,13 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 import numpy as np
 from PIL import Image
 
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.images import MAX_SIDE
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 class ImageContext:
@@ -33,7 +30,7 @@ class ImageContext:
         return self.packed.view(np.uint8).reshape(*self.packed.shape, 4)[..., :3]
 
 
-def shared(
+def shared[**Arguments, Result](
     compute: Callable[Concatenate[ImageContext, Arguments], Result],
 ) -> Callable[Concatenate[ImageContext, Arguments], Result]:
     """Compute `compute(context, *arguments)` once per image, whichever methods ask for it."""

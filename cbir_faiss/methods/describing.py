@@ -10,7 +10,7 @@ from cbir_faiss.methods.base import Method
 from cbir_faiss.methods.context import ImageContext
 from cbir_faiss.methods.registry import DEFAULT_METHOD, default_methods, get_method
 
-Methods = str | Method | Iterable[str | Method]
+type Methods = str | Method | Iterable[str | Method]
 
 
 def listed(methods: Methods) -> list[str | Method]:

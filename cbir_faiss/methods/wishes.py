@@ -9,10 +9,10 @@ from PIL import ImageColor
 from cbir_faiss.errors import InvalidInputError
 
 MAX_COLORS = 32
-Colors = str | Sequence[str] | Mapping[str, float | None]
+type Colors = str | Sequence[str] | Mapping[str, float | None]
 
 
-Wishes = list[tuple[str, float]]
+type Wishes = list[tuple[str, float]]
 
 
 def parse(colors: Colors) -> Wishes:

@@ -5,7 +5,7 @@ import os
 import unicodedata
 from pathlib import Path
 
-Identity = tuple[int, int]
+type Identity = tuple[int, int]
 
 
 def identity_of(status: os.stat_result) -> Identity | None:
@@ -16,7 +16,7 @@ def identity_of(status: os.stat_result) -> Identity | None:
 def identity(path: str | bytes | Path) -> Identity | None:
     try:
         return identity_of(os.stat(path))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

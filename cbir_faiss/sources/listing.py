@@ -12,7 +12,7 @@ from cbir_faiss.sources.housekeeping import is_passed_over
 from cbir_faiss.sources.locations import real_location
 from cbir_faiss.sources.territory import Territory
 
-Entry = tuple[bytes, int, str]
+type Entry = tuple[bytes, int, str]
 """A path relative to the root, a size, and a stamp that changes whenever the content may have."""
 
 INDEX_MARK = "cbir.index" if os.name == "nt" else "cbir.lock"

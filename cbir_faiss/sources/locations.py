@@ -8,7 +8,7 @@ from pathlib import Path
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.sources.identity import as_stored
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 _URL = re.compile(rb"[a-z][a-z0-9+]+://")
 

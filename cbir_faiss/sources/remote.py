@@ -8,15 +8,13 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 from cbir_faiss.errors import CbirError, InvalidInputError, MissingExtraError, cause_of
 from cbir_faiss.images.formats import is_picture
 from cbir_faiss.sources.housekeeping import is_passed_over
 from cbir_faiss.sources.listing import Entry, Listing
-
-Result = TypeVar("Result")
 
 _PAUSES = (0.2, 1.0)
 _FIRST_BYTES = 2**16
@@ -46,7 +44,7 @@ def _open_filesystem(location: bytes) -> tuple[Any, str]:
     return filesystem, path
 
 
-def _patiently(request: Callable[[], Result]) -> Result:
+def _patiently[Result](request: Callable[[], Result]) -> Result:
     """Retry passing errors. Any that remains is an I/O error, whose text cannot hold a signed URL or a key."""
     for pause in (*_PAUSES, None):
         try:

@@ -21,7 +21,7 @@ SHAPES = {"landscape": "width > height", "portrait": "width < height", "square":
 _MOMENT = re.compile(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d?)(?::(\d\d)(?::(\d\d))?)?)?)?)?")
 _ISO_LENGTHS = (4, 7, 10, 13, 16, 19)
 
-Moment = str | int | date | None
+type Moment = str | int | date | None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -75,7 +75,7 @@ THUMBNAIL_SCRIPTS = (
     "ALTER TABLE thumbnails ADD COLUMN checksum INTEGER",
 )
 
-Scripts = tuple[str, ...]
+type Scripts = tuple[str, ...]
 
 
 OLDEST_SQLITE = (3, 33)

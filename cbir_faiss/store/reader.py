@@ -69,7 +69,7 @@ class _Commit:
 class Snapshot:
     """The index as one commit left it."""
 
-    def __init__(self, reader: "Reader", catalog: Catalog, commit: _Commit, thumbnails: Thumbnails | None) -> None:
+    def __init__(self, reader: Reader, catalog: Catalog, commit: _Commit, thumbnails: Thumbnails | None) -> None:
         self._thumbnails = thumbnails
         self.directory = reader.directory
         self.catalog = catalog
@@ -222,7 +222,7 @@ class Reader:
                 self._shortlists[stored.name] = key, shortlist
             return self._shortlists[stored.name][1]
 
-    def points(self) -> "Points":
+    def points(self) -> Points:
         from cbir_faiss.store.points import Points
 
         with self.opening:

@@ -29,7 +29,7 @@ class StoredMethod(RowFiles):
     recall: float = DEFAULT_RECALL
 
     @classmethod
-    def empty(cls, method: Method) -> "StoredMethod":
+    def empty(cls, method: Method) -> StoredMethod:
         parameters, metric = json.dumps(method.parameters), method.metric.name
         return cls(name=method.name, dim=method.dim, parameters=parameters, metric=metric, revision=method.revision)
 
@@ -83,7 +83,7 @@ class StoredMethod(RowFiles):
             )
         return method
 
-    def is_comparable_with(self, other: "StoredMethod") -> bool:
+    def is_comparable_with(self, other: StoredMethod) -> bool:
         makers = ("parameters", "dim", "revision", "image_version")
         return all(getattr(self, name) == getattr(other, name) for name in makers)
 

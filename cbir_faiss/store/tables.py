@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-Values = Sequence[Any] | Mapping[str, Any]
+type Values = Sequence[Any] | Mapping[str, Any]
 
 
 class Tables:

@@ -56,7 +56,7 @@ def locked(directory: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def open_writer(directory: Path, before: Callable[[], object] = lambda: None) -> Iterator["Writer"]:
+def open_writer(directory: Path, before: Callable[[], object] = lambda: None) -> Iterator[Writer]:
     """Hold the index for writing. Leaving commits; an exception discards what is not yet committed.
 
     `before` is called under the lock, while no file is open yet.

@@ -5,6 +5,7 @@ Usage: many.py          batches
        many.py http rates    only the throughput
 """
 
+import itertools
 import re
 import shutil
 import socket
@@ -20,7 +21,6 @@ from collection import collages
 from common import CACHE, CBIR, photos, seconds, side_by_side
 
 import cbir_faiss as cbir
-from cbir_faiss.threads import chunks
 
 INDEX = CACHE / "many.cbir"
 
@@ -90,7 +90,7 @@ def over_http(index: cbir.ImageIndex) -> None:
                 for p in photos("corel10800")[:1000]
             ]
             (changing := CACHE / "many-changing").mkdir(exist_ok=True)
-            for part, source in zip(range(1, 11), chunks(photos("corel10800"), 200), strict=False):
+            for part, source in zip(range(1, 11), itertools.batched(photos("corel10800"), 200), strict=False):
                 for number, path in enumerate(source):
                     shutil.copy(path, changing / f"{number}.jpg")
                 with subprocess.Popen([*CBIR, "index", changing, "-i", INDEX], stdout=subprocess.DEVNULL):

@@ -23,7 +23,7 @@ _NEIGHBORS, _PROBES = 6, 5
 _KEPT, _CROWD = 2, 4
 _BLOCK = 4096
 
-Pairs = dict[tuple[int, int], list[np.ndarray]]
+type Pairs = dict[tuple[int, int], list[np.ndarray]]
 """Warps from the first picture to the second, as unit squares."""
 
 

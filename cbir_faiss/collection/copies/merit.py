@@ -48,10 +48,10 @@ class Side:
         photo = self.version.photo
         return bool(photo.camera), bool(photo.taken), self.original.encoding.has_maker_note
 
-    def rounding(self, other: "Side") -> lineage.Rounding:
+    def rounding(self, other: Side) -> lineage.Rounding:
         return lineage.rounding(self.original.saved, other.original.saved, self.warp)
 
-    def is_saved_from(self, other: "Side") -> bool:
+    def is_saved_from(self, other: Side) -> bool:
         options = self.original.encoding.jpeg_options
         return bool(options and lineage.is_saved_from(self.original.saved, other.original.saved, self.warp, options))
 
@@ -65,7 +65,7 @@ class Side:
         counts = np.reshape(self.original.image.histogram(), (3, 256)).sum(axis=0)[::-1].cumsum()
         return counts[[2, min(counts.searchsorted(0.002 * counts[-1]) + 12, 255)]] / counts[-1]
 
-    def is_blown_beside(self, other: "Side") -> bool:
+    def is_blown_beside(self, other: Side) -> bool:
         """Brightening blows out highlights for good. Darkening only moves those that were blown already."""
         return bool((self.highlights > 1.2 * other.highlights + 0.003).all())
 

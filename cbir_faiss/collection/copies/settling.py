@@ -21,7 +21,7 @@ _ONE_PICTURE = (Is.LESSER, Is.BETTER, Is.RIVAL)
 _CROWD = (Is.LOOK_ALIKE, Is.UNSURE)
 _ALIKE_SIGNATURES = 0.25
 
-Mapper = Callable[[Callable[[int], Relation], Sequence[int]], Iterable[Relation]]
+type Mapper = Callable[[Callable[[int], Relation], Sequence[int]], Iterable[Relation]]
 
 
 @dataclasses.dataclass

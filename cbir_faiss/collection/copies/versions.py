@@ -38,7 +38,7 @@ class Version:
     is_preferred: bool
 
     @classmethod
-    def of(cls, photos: Sequence[Photo], preferred: Collection[int]) -> "Version":
+    def of(cls, photos: Sequence[Photo], preferred: Collection[int]) -> Version:
         version, seen = cls([], [], [], False), set()
         # Copies get longer names.
         for photo in sorted(
@@ -79,7 +79,7 @@ class Version:
                 on_black = (
                     decode(file, name, longest=LONGEST, ground="black").image if encoding.may_be_transparent else image
                 )
-        except (CbirError, OSError):
+        except CbirError, OSError:
             return None
         is_opaque = on_black is image or on_black.tobytes() == image.tobytes()
         steps = _USUAL_STEPS / (8 if encoding.is_lossless else 1) if encoding.steps is None else encoding.steps

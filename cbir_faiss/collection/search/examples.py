@@ -14,7 +14,7 @@ from cbir_faiss.store.reader import Snapshot
 from cbir_faiss.store.records import Photo
 from cbir_faiss.threads import in_order
 
-Examples = Example | Sequence[Example]
+type Examples = Example | Sequence[Example]
 
 
 def as_list(examples: Examples) -> list[Example]:

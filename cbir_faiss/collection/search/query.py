@@ -19,7 +19,7 @@ from cbir_faiss.methods.wishes import Colors
 from cbir_faiss.ranking.plan import Plan
 from cbir_faiss.store.filters import Filter
 
-MethodChoice = str | Method | Sequence[str | Method] | Mapping[str, float]
+type MethodChoice = str | Method | Sequence[str | Method] | Mapping[str, float]
 
 
 def method_weights(method: MethodChoice) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Puts queries to one commit of an index."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
@@ -10,7 +11,7 @@ from cbir_faiss.index.parallel import one_faiss_thread
 from cbir_faiss.ranking.plan import rank, within_threshold
 from cbir_faiss.ranking.terms import look_up_together
 from cbir_faiss.store.reader import Snapshot
-from cbir_faiss.threads import chunks, in_order
+from cbir_faiss.threads import in_order
 
 
 def search(snapshot: Snapshot, query: Query) -> Hits:
@@ -29,7 +30,7 @@ def search_many(
             )
             return [_hits(snapshot, one) for one in ready]
 
-    for found in in_order(search_for, chunks(queries, together), workers, one_faiss_thread):
+    for found in in_order(search_for, itertools.batched(queries, together), workers, one_faiss_thread):
         yield from found
 
 

@@ -19,7 +19,6 @@ from cbir_faiss.store.filters import checked_metadata
 from cbir_faiss.store.records import NO_PICTURE, Failure, Photo
 from cbir_faiss.store.stored_method import require_method
 from cbir_faiss.store.writer import Writer
-from cbir_faiss.threads import chunks
 
 LONGEST_KEY = 4096
 _USUAL_FILE = 2**18
@@ -74,8 +73,8 @@ def put(
             raise InvalidInputError(f"Got {total:,} keys and {len(column):,} {label}. Give one for each key.")
     items, putting = _items(checked_keys(keys), columns, list(descriptors)), _Putting(writer)
     if images is None:
-        for chunk in chunks(items, _ROWS):
-            putting.store(chunk, Batch([Read(NO_PICTURE)] * len(chunk)))
+        for some in itertools.batched(items, _ROWS):
+            putting.store(some, Batch([Read(NO_PICTURE)] * len(some)))
             writer.commit_if_due()
     else:
         own = {
@@ -174,7 +173,9 @@ class _Thumbnail(NamedTuple):
 
 def complete_given(writer: Writer, pipeline: Pipeline, methods: Mapping[str, Method], ids: np.ndarray) -> int:
     """A method that comes later describes those of these images that were put in by their thumbnails."""
-    photos = (photo for chunk in chunks(ids.tolist(), _ROWS) for photo in writer.catalog.photos(chunk).values())
+    photos = (
+        photo for chunk in itertools.batched(ids.tolist(), _ROWS) for photo in writer.catalog.photos(chunk).values()
+    )
     stored = ((photo.id, writer.thumbnails.get(photo.hash)) for photo in photos if photo.key is not None)
     items, done = (_Thumbnail(Given(jpeg), len(jpeg), image_id) for image_id, jpeg in stored if jpeg), 0
     for chunk, batch in pipeline.run("Completing", describing(methods, thumbnail=False), items, None):

@@ -22,7 +22,7 @@ PROJECTED = 128
 # The projection was fitted on photos. Plain colour beside it keeps drawings and flat designs apart too.
 _COLOR_WEIGHT = 0.55
 
-Constants = dict[str, np.ndarray]
+type Constants = dict[str, np.ndarray]
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-Value = str | np.ndarray | list[int] | float | int
+type Value = str | np.ndarray | list[int] | float | int
 """A node's output, or a constant."""
 
 _RUNTIME_OWN = {"DynamicQuantizeMatMul", "FastGelu", "Gelu", "MultiHeadAttention", "QuickGelu"}
