@@ -29,7 +29,7 @@ def brief_kernel[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """For one that a single place in another kernel calls. It is pasted in there, or LLVM would compile it twice."""
+    """For a short one that another kernel calls. It is pasted in there, or LLVM would compile it twice."""
     return _compiled(function, nogil=True, inline="always")
 
 

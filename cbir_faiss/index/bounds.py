@@ -9,7 +9,7 @@ import weakref
 
 import numpy as np
 
-from cbir_faiss.index.axes import TOGETHER, add_columns, principal_axes
+from cbir_faiss.index.axes import principal_axes
 from cbir_faiss.index.parallel import map_blocks, serial_blas
 from cbir_faiss.index.rows import Rows
 from cbir_faiss.kernels import kernel, read_only
@@ -20,7 +20,7 @@ _PATIENCE = 2
 """Sketching costs about ten scans, so it waits until so many searches have shown that more may come."""
 _VARIANCE, _FEWEST_AXES, _MOST_AXES = 0.9, 16, 96
 """With less, the limits are too wide to single out the farthest rows."""
-_BLOCK, _SAMPLE = 2048, 8192
+_BLOCK, _SAMPLE, _TOGETHER = 2048, 8192, 8
 _UNSKETCHED_SHARE = 0.05
 _ROUNDING = 2e-3
 """Of an embedding's length. It covers the `float32` sums here and in the metric."""
@@ -33,7 +33,7 @@ class Sketches:
         self._mean, axes, variances = principal_axes(sample)
         needed = variances.cumsum().searchsorted(_VARIANCE * variances.sum()) + 1
         count = min(int(np.clip(needed, _FEWEST_AXES, _MOST_AXES)), len(axes))
-        self._axes = np.zeros((len(axes), -(-count // TOGETHER) * TOGETHER), np.float32)
+        self._axes = np.zeros((len(axes), -(-count // _TOGETHER) * _TOGETHER), np.float32)
         self._axes[:, :count] = axes[:, :count]
         self._steps = np.abs((sample - self._mean) @ self._axes).max(axis=0).clip(1e-20) / 127
         blocks = -(-len(matrix) // _BLOCK)
@@ -134,11 +134,24 @@ def _gaps(
         own += value * value
     for block in range(len(codes)):
         products = np.zeros(_BLOCK, f32)
-        for first in range(0, len(along), TOGETHER):
-            add_columns(products, along[first:], steps[first:], codes[block, first:])
+        for first in range(0, len(along), _TOGETHER):
+            _add_columns(products, along[first:], steps[first:], codes[block, first:])
         low, high = least[block * _BLOCK :], most[block * _BLOCK :]
         for row in range(_BLOCK):
             gap = np.sqrt(max(own + lengths[block, 0, row] - f32(2) * products[row], f32(0)))
             theirs, doubt = lengths[block, 1, row], slack + lengths[block, 2, row]
             low[row] = max(gap - doubt, f32(0)) ** 2 + max(abs(rest - theirs) - doubt, f32(0)) ** 2
             high[row] = (gap + doubt) ** 2 + (rest + theirs + doubt) ** 2
+
+
+@kernel
+def _add_columns(products: np.ndarray, query: np.ndarray, steps: np.ndarray, codes: np.ndarray) -> None:
+    """Add the products of `_TOGETHER` coordinates with as many rows of bytes."""
+    f32 = np.float32
+    a, b, c, d = query[0] * steps[0], query[1] * steps[1], query[2] * steps[2], query[3] * steps[3]
+    e, f, g, h = query[4] * steps[4], query[5] * steps[5], query[6] * steps[6], query[7] * steps[7]
+    for row in range(len(products)):
+        total = a * f32(codes[0, row]) + b * f32(codes[1, row])
+        total += c * f32(codes[2, row]) + d * f32(codes[3, row])
+        total += e * f32(codes[4, row]) + f * f32(codes[5, row])
+        products[row] += total + g * f32(codes[6, row]) + h * f32(codes[7, row])

@@ -51,8 +51,9 @@ def _settings(stored: dict[str, Any], metric: Metric) -> Settings | None:
     settings.efforts, settings.openings = (
         {int(k): Effort(*effort) for k, effort in by_k.items()} for by_k in (settings.efforts, settings.openings)
     )
-    settings.recall, settings.strictness = (
-        {int(k): value for k, value in by_k.items()} for by_k in (settings.recall, settings.strictness)
+    settings.recall, settings.margins, settings.strictness = (
+        {int(k): value for k, value in by_k.items()}
+        for by_k in (settings.recall, settings.margins, settings.strictness)
     )
     return (
         settings if (settings.metric, settings.embedding_version) == (metric.name, metric.embedding_version) else None

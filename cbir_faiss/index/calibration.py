@@ -1,6 +1,8 @@
 """Finds the cheapest way in which a shortlist reaches a recall target, against exact search."""
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +18,25 @@ _KS = (10, 100)
 _LONGEST = 20_000
 _MARGINS = {10: 0.6, 100: 0.35}
 """The share of the allowed misses that the sample may use. The absent rows toughen a top 100 less."""
-_STRICTNESSES = (1.0, 1.15, 1.3, 1.5, 1.75, 2.1, 2.6, 3.5)
-_ROUND_COST, _ROUND_LENGTH = 25_000, 64
+_STRICTNESSES = (0.6, 0.7, 0.85, 1.0, 1.15, 1.3, 1.5, 1.75, 2.1, 2.6, 3.5)
+_LENIENT_MARGIN = 0.4
+"""A strictness below 1 must keep to this share of the allowed misses."""
+_ROUND_COST, _ROUND_LENGTH = 8000, 48
 """A search opens with lists worth so many nanoseconds and so many candidates, since a further round costs as much."""
+_USUAL_LENGTH = 0.3
+"""A low quantile of the lengths that queries need, since lengthening seldom takes another call of FAISS."""
 _SPARING_OPENINGS = (1.5, 2.5)
 """Only inverted lists give evidence of breadth, so other kinds of index begin with so many times the fixed effort."""
 _OPENING_MARGIN, _TOUGH_FROM = 0.8, 100_000
 """Among so many rows, the absent ones make the sample harder than real queries, and it needs no margin."""
 _FEWEST_QUERIES = 200
 _NEVER = 2**31 - 1
+
+
+class _Way(NamedTuple):
+    opening: Effort
+    margin: float
+    strictness: float
 
 
 class _Trial:
@@ -49,34 +61,44 @@ class _Trial:
 def calibrate(shortlist: Shortlist, rows: Rows, target: float) -> None:
     """Record in the shortlist's settings how searches begin, and the recalls that they then reach."""
     settings, sample = shortlist.settings, calibrate_efforts(shortlist, rows, target)
-    settings.openings, settings.strictness = dict(settings.efforts), dict.fromkeys(_KS, 1.0)
+    settings.openings = dict(settings.efforts)
+    settings.margins, settings.strictness = dict.fromkeys(_KS, 0.0), dict.fromkeys(_KS, 1.0)
     if sample is None:
         return
-    margin = 1 if rows.live_count >= _TOUGH_FROM else _OPENING_MARGIN
     for k in _KS:
-        least = {1: target, k: 1 - margin * (1 - target)} if k == _KS[0] else {k: target}
         for way in _ways_to_search(shortlist, sample, k, target):
-            settings.openings[k], settings.strictness[k] = way
+            settings.openings[k], settings.margins[k], settings.strictness[k] = way
             recalls = sample.searched(shortlist, k, target)[0]
-            if all(recalls[at] >= least[at] for at in least):
+            if recalls[k] >= _least_recall(k, target, way.strictness, rows.live_count) and (
+                k > 10 or recalls[1] >= target
+            ):
                 break
         else:
             settings.efforts[k] = settings.openings[k] = Effort(0, 0)
-            recalls = dict.fromkeys(least, 1.0)
-        settings.recall |= {at: recalls[at] for at in least}
+            recalls = dict.fromkeys((1, k), 1.0)
+        settings.recall |= recalls if k == 10 else {k: recalls[k]}
 
 
-def _ways_to_search(shortlist: Shortlist, sample: Sample, k: int, target: float) -> list[tuple[Effort, float]]:
-    """Openings, each with a strictness, from the cheapest on."""
+def _least_recall(k: int, target: float, strictness: float, count: int) -> float:
+    if strictness < 1:
+        return 1 - _LENIENT_MARGIN * (1 - target)
+    return 1 - _OPENING_MARGIN * (1 - target) if k == 10 and count < _TOUGH_FROM else target
+
+
+def _ways_to_search(shortlist: Shortlist, sample: Sample, k: int, target: float) -> Iterator[_Way]:
+    """From the cheapest on."""
     fixed = shortlist.settings.efforts[k]
-    sparing = [(fixed.times(factor), 1.0) for factor in _SPARING_OPENINGS if fixed.breadth]
-    if not (sparing and len(shortlist.homes)):
-        return sparing
-    typical = sample.searched(shortlist, k, target)[1]
-    least = Effort(math.ceil(_ROUND_COST / shortlist.search_cost(1)), _ROUND_LENGTH)
-    return [
-        (Effort(*map(max, typical.times(factor), least, strict=True)), factor) for factor in _STRICTNESSES
-    ] + sparing
+    if fixed.breadth and len(shortlist.homes):
+        breadths, lengths = sample.searched(shortlist, k, target)[1]
+        # A search for more than ten is at least as strict as one for ten, so these needs include that strictness.
+        known = max(shortlist.settings.strictness[10], 1)
+        least = math.ceil(_ROUND_COST / shortlist.search_cost(1))
+        for strictness in (one for one in _STRICTNESSES if k == 10 or one >= shortlist.settings.strictness[10]):
+            needed = np.ceil(strictness / known * breadths).astype(np.int64).clip(min=least)
+            margin, breadth = shortlist.margin_for(sample.queries, needed)
+            length = math.ceil(math.sqrt(strictness / known) * np.quantile(lengths, _USUAL_LENGTH))
+            yield _Way(Effort(max(breadth, least), max(length, _ROUND_LENGTH)), margin, strictness)
+    yield from (_Way(fixed.times(factor), 0.0, 1.0) for factor in _SPARING_OPENINGS if fixed.breadth)
 
 
 def _scanning() -> tuple[dict[int, Effort], dict[int, float]]:

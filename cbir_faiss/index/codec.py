@@ -11,6 +11,7 @@ import dataclasses
 import faiss
 import numpy as np
 
+from cbir_faiss.index.axes import in_bytes
 from cbir_faiss.index.routing import Router, trained_router
 from cbir_faiss.kernels import kernel
 
@@ -24,6 +25,10 @@ _ALIGNMENT = 0.48  # how far a typical query reaches along its neighbours, seen 
 _CODEBOOK_ROWS = 8192
 SPILLED, _SPILL_CHOICES, _SPILL_ASIDE = 0.35, 12, 3.0
 """This share of the rows is kept in two lists. More would lengthen the lists by as much as it saves of them."""
+
+type Projection = tuple[np.ndarray, np.ndarray, np.ndarray, float]
+"""For queries: the basis in bytes, which are quicker to read; each feature's step and mean; the projected mean; and the
+factor by which the basis scales a squared length."""
 
 
 @dataclasses.dataclass
@@ -58,10 +63,12 @@ class Codec:
 
     def queries(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each query as FAISS takes it, and its squared length before the projection."""
-        return _queries(embedded, self.mean, self.basis, self._origin, self._scale)
+        return projected_queries(embedded, self.projection)
 
     def __post_init__(self) -> None:
-        self._origin, self._scale = self.mean @ self.basis, float(self.basis[:, 0] @ self.basis[:, 0])
+        self._scale = float(self.basis[:, 0] @ self.basis[:, 0])
+        axes, steps = in_bytes(self.basis)
+        self.projection: Projection = axes, np.column_stack([steps, self.mean]), self.mean * steps @ axes, self._scale
 
 
 def balanced_basis(axes: np.ndarray, variances: np.ndarray, dim: int) -> np.ndarray:
@@ -124,21 +131,21 @@ def _two_homes(points: np.ndarray, centres: np.ndarray, near: np.ndarray) -> tup
 
 
 @kernel
-def _queries(
-    embedded: np.ndarray, mean: np.ndarray, basis: np.ndarray, origin: np.ndarray, scale: float
-) -> tuple[np.ndarray, np.ndarray]:
-    dim = basis.shape[1]
+def projected_queries(embedded: np.ndarray, projection: Projection) -> tuple[np.ndarray, np.ndarray]:
+    axes, features, origin, scale = projection
+    dim = axes.shape[1]
     queries, norms = np.zeros((len(embedded), dim + BIAS_DIMS), np.float32), np.empty(len(embedded), np.float32)
     for number in range(len(embedded)):
         query, norm = queries[number], np.float32(0)
         for column in range(dim):
             query[column] = -origin[column]
-        for feature in range(len(basis)):
+        for feature in range(len(axes)):
             value = embedded[number, feature]
-            norm += (value - mean[feature]) ** 2
+            norm += (value - features[feature, 1]) ** 2
             if value != 0:  # most colours are absent from most photos
+                value *= features[feature, 0]
                 for column in range(dim):
-                    query[column] += value * basis[feature, column]
+                    query[column] += value * np.float32(axes[feature, column])
         for code in range(BIAS_CODES):
             query[dim + PAIR * code] = 1
         norms[number] = norm * scale

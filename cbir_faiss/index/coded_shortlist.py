@@ -8,14 +8,14 @@ from typing import Any
 import faiss
 import numpy as np
 
-from cbir_faiss.index import codec, inverted
+from cbir_faiss.index import codec, inverted, routing
 from cbir_faiss.index.axes import principal_axes
 from cbir_faiss.index.merging import merged
 from cbir_faiss.index.parallel import map_blocks, serial_blas
-from cbir_faiss.index.routing import Router
 from cbir_faiss.index.rows import Selection
 from cbir_faiss.index.shortlist import (
     BYTE_COST,
+    CONTENT_AT_ONCE,
     Effort,
     Proposal,
     Settings,
@@ -23,7 +23,7 @@ from cbir_faiss.index.shortlist import (
     ladder,
     training_rows,
 )
-from cbir_faiss.kernels import read_only
+from cbir_faiss.kernels import kernel, read_only
 from cbir_faiss.metrics import Metric
 
 _LEAST_VARIANCE = 0.0007  # a weaker axis costs more to scan than it saves in re-ranking
@@ -32,8 +32,6 @@ _PCA_ROWS = 16_384
 _ROWS_PER_LIST = 32
 _LIST_SIZE, _LISTS_PER_ROOT, _FEWEST_LISTS, _MOST_LISTS = 80, 12, 128, 24_000
 """Visiting a list costs as much as scanning 30 rows, so shorter ones would save little. More take long to train."""
-_RANKED_AHEAD, _FEWEST_RANKED = 3, 192
-"""So many times the lists to probe are put in order, since ranking more of them costs less than ranking twice."""
 _IN_GIVEN_ORDER = 11
 """FAISS's default reorders the lists and packs the look-up table anew for each, which pays only for long lists."""
 _EMBED_ROWS = 1024
@@ -41,7 +39,7 @@ _ADD_ROWS = 2**21
 
 
 class CodedShortlist(Shortlist):
-    takes_selections = True
+    takes_selections = takes_margins = True
 
     def __init__(
         self,
@@ -56,10 +54,11 @@ class CodedShortlist(Shortlist):
         super().__init__(metric, index, settings)
         centres = np.ascontiguousarray(index.quantizer.reconstruct_n(0, index.nlist)[:, : basis.shape[1]])
         words = faiss.vector_to_array(index.pq.centroids).reshape(-1, codec.WORDS, codec.PAIR)
-        router = Router(centres, groups)
+        router = routing.Router(centres, groups, metric.outward_pull)
         self._codec = codec.Codec(
             mean, basis, router, words[: -codec.BIAS_CODES], words[-codec.BIAS_CODES :, :, 0], float(spill_limit)
         )
+        self._forgone = metric.outward_pull * router.biases
         self._row_cost = (1 + codec.SPILLED) * BYTE_COST * index.code_size / index.nlist
         index.implem = _IN_GIVEN_ORDER
 
@@ -135,33 +134,63 @@ class CodedShortlist(Shortlist):
         return np.concatenate(codes), np.concatenate(numbers)
 
     def propose(
-        self, queries: np.ndarray, effort: Effort, among: Selection | None = None, known: Proposal | None = None
+        self,
+        queries: np.ndarray,
+        effort: Effort,
+        among: Selection | None = None,
+        known: Proposal | None = None,
+        margin: float = 0.0,
     ) -> Proposal:
-        breadth, entries = min(effort.breadth, self.widest), int(effort.length * (1 + codec.SPILLED))
-        ranked = min(max(_RANKED_AHEAD * breadth, _FEWEST_RANKED), self.widest)
+        entries = int(effort.length * (1 + codec.SPILLED))
+        if known is not None and known.rows.shape[1] < entries:  # its lists may hold more than it was asked for
+            known = None
+        probed = routing.NO_LISTS if known is None else known.lists
+        breadth = min(effort.breadth, self.widest) - probed.size
+        if known is not None and breadth <= 0:
+            return known
+        points, lists, list_scores, breadths, residuals = _routes(
+            self.metric.map_queries(queries), self._codec.projection, self._codec.router.table, self._addresses,
+            self._forgone, breadth, margin, probed,
+        )  # fmt: skip
         if known is None:
-            points, norms = self._codec.queries(self.metric.map_queries(queries))
-            lists, scores = self._codec.router.choose(points, ranked)
-            residuals, probed = norms - 2 * scores[:, 0], 0
-        else:
-            (points, scores), lists, residuals, probed = known.routes, known.lists, known.residuals, known.probed
-            if breadth > lists.shape[1]:
-                more = self._codec.router.choose(points, ranked - lists.shape[1], lists)
-                lists, scores = np.concatenate([lists, more[0]], axis=1), np.concatenate([scores, more[1]], axis=1)
-            if known.rows.shape[1] < entries:
-                probed = 0
-            elif breadth <= probed:
-                return known
-        fresh = lists[:, probed:breadth], scores[:, probed:breadth]
-        if len(queries) == 1:
-            inverted.announce(self._addresses, fresh[0])
+            found = merged(inverted.scan(self.index, points, lists, list_scores, entries, among))
+            return Proposal(*found, lists, breadths.tolist(), residuals)
         # Later lists hold few of the best rows, and FAISS's time grows with the number that it keeps.
-        found = inverted.scan(self.index, points, *fresh, entries // 2 if probed else entries, among)
-        found = merged(found, (known.rows, known.scores) if known and probed else None)
-        return Proposal(*found, lists, residuals, (points, scores), breadth)
+        found = merged(inverted.scan(self.index, points, lists, list_scores, entries // 2, among), known[:2])
+        return Proposal(*found, np.concatenate([probed, lists], axis=1), [probed.size + breadth], known.residuals)
+
+    def margin_for(self, queries: np.ndarray, breadths: np.ndarray) -> tuple[float, int]:
+        points, breadths = self._codec.queries(self.metric.map_queries(queries))[0], breadths.clip(1, self.widest)
+        margins = self._codec.router.margins(points, breadths.max())
+        margin = float(np.quantile(margins[np.arange(len(points)), breadths - 1], CONTENT_AT_ONCE))
+        return max(margin, 0.0), math.ceil(np.median((margins <= margin).sum(axis=1)))
 
     def breadths(self) -> Iterator[tuple[int, float]]:
         return ((probes, math.inf) for probes in ladder(4, self.index.nlist))
 
     def search_cost(self, breadth: int) -> float:
         return min(breadth, len(self._codec.router.centres)) * (self._row_cost * self.settings.covered + 250)
+
+
+@kernel
+def _routes(
+    embedded: np.ndarray,
+    projection: codec.Projection,
+    table: routing.Table,
+    addresses: np.ndarray,
+    forgone: np.ndarray,
+    breadth: int,
+    margin: float,
+    probed: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """All that comes before FAISS's scan, in one call: points, their lists with scores and counts, and residuals."""
+    points, residuals = codec.projected_queries(embedded, projection)
+    lists, scores, counts = routing.chosen(points, table, routing.QUERY_GROUPS, breadth, margin, probed)
+    for number in range(len(points)):
+        for rank in range(counts[number]):  # the rows' codes count from their list's whole score
+            scores[number, rank] += forgone[lists[number, rank]]
+        residuals[number] -= 2 * scores[number, 0]
+    if len(points) == 1:
+        lists, scores = lists[:, : counts[0]].copy(), scores[:, : counts[0]].copy()
+        inverted.announce(addresses, lists[0])
+    return points, lists, scores, counts, residuals

@@ -8,16 +8,21 @@ import numpy as np
 
 from cbir_faiss.index.levels import level_of
 from cbir_faiss.kernels import brief_kernel
+from cbir_faiss.metrics.prefetch import prefetch
+
+_LIKELY_WITNESSES = 128
 
 
 @brief_kernel
-def usable(candidates: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
-    """The first `most` of one query's candidates that are allowed."""
+def usable(candidates: np.ndarray, allowed: np.ndarray, is_partial: bool, most: int, homes: np.ndarray) -> np.ndarray:
+    """The first `most` of one query's candidates that are allowed. Their `homes` load while they are measured."""
     rows, count = np.empty(most, np.int64), 0
     for row in candidates[0]:
-        if count < most and 0 <= row < len(allowed) and allowed[row]:
+        if count < most and 0 <= row < len(allowed) and (not is_partial or allowed[row]):
             rows[count] = row
             count += 1
+    for row in rows[: min(count, _LIKELY_WITNESSES)]:
+        prefetch(np.intp(homes.ctypes.data) + row * homes.strides[0])
     return rows[:count]
 
 

@@ -37,7 +37,12 @@ class _ById(FactoryShortlist):
         self.add(rows.matrix, np.flatnonzero(rows.live), rows.ids[rows.live])
 
     def propose(
-        self, queries: np.ndarray, effort: Effort, among: Selection | None = None, known: Proposal | None = None
+        self,
+        queries: np.ndarray,
+        effort: Effort,
+        among: Selection | None = None,
+        known: Proposal | None = None,
+        margin: float = 0.0,
     ) -> Proposal:
         by_id = super().propose(queries, effort)
         return by_id._replace(rows=self._rows.find(by_id.rows.ravel()).reshape(by_id.rows.shape))

@@ -147,13 +147,18 @@ class FactoryShortlist(Shortlist):
             self.settings.covered += len(embedded)
 
     def propose(
-        self, queries: np.ndarray, effort: Effort, among: Selection | None = None, known: Proposal | None = None
+        self,
+        queries: np.ndarray,
+        effort: Effort,
+        among: Selection | None = None,
+        known: Proposal | None = None,
+        margin: float = 0.0,
     ) -> Proposal:
-        embedded = self.metric.map_queries(queries) if known is None else known.routes[0]
+        embedded, breadths = self.metric.map_queries(queries), [effort.breadth] * len(queries)
         gaps, lists, residuals = self._routed(embedded, effort.breadth)
         if isinstance(self._searched, faiss.IndexIVFFlat):  # the lists need not be chosen twice
             found = inverted.scan(self._core, embedded, lists, gaps, effort.length)
-            return Proposal(*found, lists, residuals, (embedded,))
+            return Proposal(*found, lists, breadths, residuals)
         # A fixed graph's search is as wide as the list asked for, and never ends if that outnumbers its rows.
         asked = effort.length if self.is_extensible else min(max(effort), self._core.ntotal)
         parameters = self._parameters(effort.breadth)
@@ -161,7 +166,7 @@ class FactoryShortlist(Shortlist):
             parameters = faiss.IndexRefineSearchParameters(base_index_params=parameters)
         scores, rows = self._searched.search(embedded, asked, params=parameters)
         found = np.ascontiguousarray(rows[:, : effort.length]), scores[:, : effort.length]
-        return Proposal(*found, lists, residuals, (embedded,))
+        return Proposal(*found, lists, breadths, residuals)
 
     def _parameters(self, breadth: int) -> Any:
         if isinstance(self._core, faiss.IndexIVF):

@@ -7,10 +7,10 @@ import faiss
 import numpy as np
 
 from cbir_faiss.index.rows import Selection
-from cbir_faiss.kernels import brief_kernel
-from cbir_faiss.metrics.prefetch import CACHE_LINE, prefetch
+from cbir_faiss.kernels import kernel
+from cbir_faiss.metrics.prefetch import prefetch_bytes
 
-_ANNOUNCED_BYTES, _ANNOUNCED_IDS = 1024, 40
+_ANNOUNCED_CODES, _ANNOUNCED_IDS, _LISTS_WITH_IDS = 1024, 2048, 32
 
 
 def homes(index: Any) -> np.ndarray:
@@ -26,24 +26,21 @@ def homes(index: Any) -> np.ndarray:
 
 
 def addresses(index: Any) -> np.ndarray:
-    """(lists, 3): where each list's codes begin, and where its ids begin and end."""
+    """(lists, 3): where each list's codes and its ids begin, and its size."""
     lists, found = index.invlists, np.zeros((index.nlist, 3), np.int64)
     for home in range(index.nlist):
         if size := lists.list_size(home):
-            ids = int(lists.get_ids(home))
-            found[home] = int(lists.get_codes(home)), ids, ids + 8 * size
+            found[home] = int(lists.get_codes(home)), int(lists.get_ids(home)), size
     return found
 
 
-@brief_kernel
+@kernel
 def announce(addresses: np.ndarray, lists: np.ndarray) -> None:
     """Ask memory for what FAISS would wait for: each list's first codes, and the ids of the likeliest lists."""
-    for place in range(lists.shape[1]):
-        codes, ids, end = addresses[lists[0, place]]
-        for address in range(codes, codes + _ANNOUNCED_BYTES, CACHE_LINE):
-            prefetch(address)
-        for address in range(ids, min(end, ids + 4 * _ANNOUNCED_BYTES) if place < _ANNOUNCED_IDS else ids, CACHE_LINE):
-            prefetch(address)
+    for place in range(len(lists)):
+        home = lists[place]
+        prefetch_bytes(addresses[home, 0], _ANNOUNCED_CODES * (addresses[home, 2] > 0))
+        prefetch_bytes(addresses[home, 1], min(8 * addresses[home, 2], _ANNOUNCED_IDS) * (place < _LISTS_WITH_IDS))
 
 
 @functools.lru_cache(1024)
@@ -59,8 +56,7 @@ def scan(
     length: int,
     among: Selection | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best rows of these lists, and their scores."""
-    queries, lists, list_scores = map(np.ascontiguousarray, (queries, lists, list_scores))
+    """The best rows of these lists, and their scores. FAISS refuses arrays that are not contiguous."""
     scores = np.empty((len(queries), length), np.float32)
     rows, pointer = np.empty(scores.shape, np.int64), faiss.swig_ptr
     if among is None:

@@ -35,6 +35,20 @@ def leading(scores: np.ndarray, count: int) -> np.ndarray:
 
 
 @kernel
+def count_within(scores: np.ndarray, leaders: int, margin: float) -> int:
+    """How many scores lie within a margin of the mean of the highest few."""
+    highest = np.full(min(leaders, len(scores)), -_HIGHEST, np.float32)
+    for score in scores:
+        if score > highest[0]:
+            place = 0
+            while place + 1 < len(highest) and score > highest[place + 1]:
+                highest[place] = highest[place + 1]
+                place += 1
+            highest[place] = score
+    return _count_above(scores, np.float32(highest.mean() - margin))
+
+
+@kernel
 def in_order(scores: np.ndarray, places: np.ndarray) -> np.ndarray:
     """The places, from the highest score down. Scores that are nearly equal may come in any order."""
     low, high = _HIGHEST, -_HIGHEST

@@ -106,6 +106,7 @@ class MetricIndex(MetricView):
 
         with self._lock.writing():
             known, self.shortlist = self.shortlist, None  # a failure must not leave half an update in use
+            self._last_search = None
             if staleness.is_sparse(len(self._rows), len(self)):
                 self._rows, known = self._rows.compacted(), None
             self.shortlist = brought_up_to_date(known, self.metric, self._rows, self._factory, self.recall)
@@ -161,7 +162,7 @@ class _Attached(MetricIndex):
         raise InvalidInputError("An attached index is yours to save. Attach it again after loading it, or pickle both.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"shortlist": self.shortlist and self.shortlist.settings}
+        return vars(self) | {"shortlist": self.shortlist and self.shortlist.settings, "_last_search": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         from cbir_faiss.index.attached_shortlist import AttachedShortlist

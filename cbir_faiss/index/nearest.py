@@ -13,6 +13,7 @@ from cbir_faiss.metrics import Metric
 
 QUERY_BLOCK = 16  # these queries stay in the first-level cache while each row is read once
 _ROW_BLOCK = 16_384
+_INFINITY_BITS = np.float32(np.inf).view(np.int32)  # kernels are compiled as if there were no infinite floats
 
 
 class Nearest:
@@ -28,7 +29,7 @@ class Nearest:
 
     def sorted(self) -> tuple[np.ndarray, np.ndarray]:
         """Distances and ids, nearest first. Missing results are id −1 at distance `inf`."""
-        _sort(self._distances, self._ids, self._sizes, np.float32(np.inf))
+        _sort(self._distances, self._ids, self._sizes)
         return self._distances, self._ids
 
 
@@ -80,6 +81,15 @@ def within(
 
 
 @brief_kernel
+def nearest_of(distances: np.ndarray, rows: np.ndarray, ids: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """What `Nearest` gives for one query and one offer."""
+    best, best_ids, sizes = np.empty((1, k), np.float32), np.empty((1, k), np.int64), np.zeros(1, np.int64)
+    _offer(best, best_ids, sizes, np.int64(0), distances, rows, ids)
+    _sort(best, best_ids, sizes)
+    return best, best_ids
+
+
+@brief_kernel
 def _offer(
     heap_distances: np.ndarray,
     heap_ids: np.ndarray,
@@ -105,7 +115,7 @@ def _offer(
 
 
 @brief_kernel
-def _sort(heap_distances: np.ndarray, heap_ids: np.ndarray, sizes: np.ndarray, missing: np.float32) -> None:
+def _sort(heap_distances: np.ndarray, heap_ids: np.ndarray, sizes: np.ndarray) -> None:
     for query in range(len(sizes)):
         best, best_ids, size = heap_distances[query], heap_ids[query], sizes[query]
         _heapify(best, best_ids, size)
@@ -113,7 +123,7 @@ def _sort(heap_distances: np.ndarray, heap_ids: np.ndarray, sizes: np.ndarray, m
             distance, label = best[last], best_ids[last]
             best[last], best_ids[last] = best[0], best_ids[0]
             _sift_down(best, best_ids, last, 0, distance, label)
-        best[size:], best_ids[size:] = missing, -1
+        best.view(np.int32)[size:], best_ids[size:] = _INFINITY_BITS, -1
 
 
 @kernel

@@ -6,42 +6,58 @@ groups, and only the lists of the nearest groups are scored.
 
 import numpy as np
 
-from cbir_faiss.index.levels import in_order, leading
+from cbir_faiss.index.axes import in_bytes
+from cbir_faiss.index.levels import count_within, in_order, leading
 from cbir_faiss.index.parallel import map_blocks
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import inner_kernel, kernel
+from cbir_faiss.metrics.prefetch import prefetch_bytes
 
 _GROUP, _UNGROUPED = 16, 256
-_QUERY_GROUPS, _ROW_GROUPS = 112, 12
+QUERY_GROUPS, _ROW_GROUPS = 112, 12
 """The fewest groups to open. A row may go to its second nearest list, but a query must not overlook its nearest."""
-_SPARSEST = 3
+_SPARSEST = 2
 """An opened group gives about so many of the chosen lists."""
-_NO_LISTS = np.empty((1, 0), np.int64)
+_LEADERS = 4
+_FEWEST_SHARE, _MOST_SHARE = 0.4, 3.2
+"""Of the usual count of lists, what a query may get by its margin."""
+_GROUPS_AHEAD, _BYTES_AHEAD = 2, 8192
+_POINT_LEVELS = 8191
+NO_LISTS = np.empty((1, 0), np.int64)
 _LLOYD_ROUNDS, _GROUPING_ROUNDS = 5, 4
 _SPARSE_LIST = 0.2
 """A list with less than this share of the mean size costs more to visit than it tells apart."""
 
 
+type Table = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Centres in bytes, of lists and then of groups; each one's step and bias; and the first list of each group."""
+
+
 class Router:
     """A list's score is q·c − ½‖c‖². Its centre c is kept in bytes, since reading centres is most of the work."""
 
-    def __init__(self, centres: np.ndarray, groups: np.ndarray | None = None) -> None:
-        """`groups` holds the first list of each group, then the number of lists."""
+    def __init__(self, centres: np.ndarray, groups: np.ndarray | None = None, pull: float = 0.0) -> None:
+        """`groups` holds the first list of each group, then the number of lists. Queries forgo a `pull` of ½‖c‖²."""
         self.centres = centres
         self.groups = np.array([0, len(centres)]) if groups is None else groups
         means = np.add.reduceat(centres, self.groups[:-1]) / np.diff(self.groups)[:, None].astype(np.float32)
         both = np.concatenate([centres, means])
-        steps, biases = np.abs(both).max(axis=1).clip(1e-30) / 127, -0.5 * np.einsum("ij,ij->i", both, both)
+        (codes, steps), biases = in_bytes(both), -0.5 * np.einsum("ij,ij->i", both, both)
         self.biases = biases[: len(centres)]
-        self._table = np.rint(both / steps[:, None]).astype(np.int8), np.stack([steps, biases]), self.groups
+        self._row_table: Table = codes, np.column_stack([steps, biases]), self.groups
+        self.table: Table = codes, np.column_stack([steps, (1 - pull) * biases]), self.groups
 
-    def choose(self, points: np.ndarray, count: int, known: np.ndarray = _NO_LISTS) -> tuple[np.ndarray, np.ndarray]:
+    def choose(self, points: np.ndarray, count: int, known: np.ndarray = NO_LISTS) -> tuple[np.ndarray, np.ndarray]:
         """Each point's `count` best lists and their scores, in order. One point may have `known` lists to leave out."""
-        count = min(count, len(self.centres) - known.size)
-        return _choose(points, *self._table, max(_QUERY_GROUPS, (count + known.size) // _SPARSEST), count, known)
+        return chosen(points, self.table, QUERY_GROUPS, count, 0.0, known)[:2]
 
     def near(self, rows: np.ndarray, count: int) -> np.ndarray:
         """A quicker and rougher choice."""
-        return _choose(rows, *self._table, _ROW_GROUPS, min(count, len(self.centres)), _NO_LISTS)[0]
+        return chosen(rows, self._row_table, _ROW_GROUPS, count, 0.0, NO_LISTS)[0]
+
+    def margins(self, points: np.ndarray, count: int) -> np.ndarray:
+        """How far the score of each of the `count` best lists lies below those of the very best."""
+        scores = self.choose(points, count)[1]
+        return scores[:, :_LEADERS].mean(axis=1, keepdims=True) - scores
 
 
 def trained_router(points: np.ndarray, count: int) -> Router:
@@ -89,45 +105,83 @@ def _move_to_means(centres: np.ndarray, points: np.ndarray, homes: np.ndarray) -
 
 
 @kernel
-def _choose(
-    points: np.ndarray,
-    codes: np.ndarray,
-    terms: np.ndarray,
-    groups: np.ndarray,
-    opened: int,
-    count: int,
-    known: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    lists, scores = np.empty((len(points), count), np.int64), np.empty((len(points), count), np.float32)
-    list_count, group_count = groups[-1], len(groups) - 1
-    seen, is_known = np.empty(list_count + 1, np.int64), np.zeros(list_count, np.bool_)
-    for home in known[0]:
-        is_known[home] = True
+def chosen(
+    points: np.ndarray, table: Table, opened: int, usual: int, margin: float, known: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each point's best lists in order, padded with −1; their scores; and how many they are.
+
+    Without a margin they are `usual` in number. With one, they are those that score within it of the very best.
+    """
+    codes, terms, groups = table
+    list_count = groups[-1]
+    most = min(int(_MOST_SHARE * usual) if margin else usual, list_count - known.size)
+    least = min(int(_FEWEST_SHARE * usual) + 1, most) if margin else most
+    lists, scores = np.empty((len(points), most), np.int64), np.empty((len(points), most), np.float32)
+    counts, levels = np.empty(len(points), np.int64), np.empty(codes.shape[1], np.int16)
+    seen, seen_scores = np.empty(list_count, np.int64), np.empty(list_count, np.float32)
+    group_scores = np.empty(len(groups) - 1, np.float32)
     for number in range(len(points)):
-        point, total, wanted = points[number], 0, opened
-        for group in range(group_count):
-            seen[group] = list_count + group
-        group_scores = _scores(point, codes, terms, seen[:group_count])
-        while total < count:
-            total = 0
-            for group in leading(group_scores, wanted):
-                for home in range(groups[group], groups[group + 1]):
-                    seen[total] = home
-                    total += not is_known[home]
-            wanted *= 2
-        seen_scores = _scores(point, codes, terms, seen[:total])
-        places = in_order(seen_scores, leading(seen_scores, count))
-        for rank in range(count):
-            lists[number, rank], scores[number, rank] = seen[places[rank]], seen_scores[places[rank]]
-    return lists, scores
+        step = _rounded(points[number], levels)
+        _score(levels, step, codes, terms, list_count, group_scores)
+        order = in_order(group_scores, leading(group_scores, max(opened, most + known.size)))
+        total, count, wanted = 0, least, max(opened, (usual + known.size) // _SPARSEST)
+        for place in range(len(order)):
+            if place + _GROUPS_AHEAD < len(order):
+                ahead = order[place + _GROUPS_AHEAD]
+                size = (groups[ahead + 1] - groups[ahead]) * codes.shape[1]
+                prefetch_bytes(np.intp(codes.ctypes.data) + groups[ahead] * codes.shape[1], min(size, _BYTES_AHEAD))
+            first, stop = groups[order[place]], groups[order[place] + 1]
+            _score(levels, step, codes, terms, first, seen_scores[total : total + stop - first])
+            for home in range(first, stop):
+                seen[total] = home
+                total += 1
+            if place + 1 >= min(wanted, len(order)):
+                if margin:
+                    count = min(max(count_within(seen_scores[:total], _LEADERS, margin), least), most)
+                wanted = count // _SPARSEST
+                if place + 1 >= wanted and total >= count + known.size:
+                    break
+        if known.size:
+            total = _without(known[0], list_count, seen, seen_scores, total)
+        places = in_order(seen_scores, leading(seen_scores[:total], count))
+        for rank in range(most):  # FAISS scales its table by all the scores, so the padding repeats one
+            place = places[min(rank, count - 1)]
+            lists[number, rank], scores[number, rank] = seen[place] if rank < count else -1, seen_scores[place]
+        counts[number] = count
+    return lists, scores, counts
 
 
-@kernel
-def _scores(point: np.ndarray, codes: np.ndarray, terms: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    scores = np.empty(len(centres), np.float32)
-    for place in range(len(centres)):
-        centre, product = np.uint64(centres[place]), np.float32(0)
-        for column in range(codes.shape[1]):
-            product += point[column] * np.float32(codes[centre, column])
-        scores[place] = terms[0, centre] * product + terms[1, centre]
-    return scores
+@inner_kernel
+def _rounded(point: np.ndarray, levels: np.ndarray) -> np.float32:
+    """Fills `levels` with the point in integers, whose products are quicker, and returns their step."""
+    largest = np.float32(1e-30)
+    for column in range(len(levels)):
+        largest = max(largest, abs(point[column]))
+    step = largest / np.float32(_POINT_LEVELS)
+    for column in range(len(levels)):
+        levels[column] = np.int16(np.rint(point[column] / step))
+    return step
+
+
+@inner_kernel
+def _without(known: np.ndarray, list_count: int, lists: np.ndarray, scores: np.ndarray, total: int) -> int:
+    """Closes up the first `total` lists and scores over the known ones, and returns how many are left."""
+    is_known, left = np.zeros(list_count, np.bool_), 0
+    for home in known:
+        is_known[home] = True
+    for place in range(total):
+        lists[left], scores[left] = lists[place], scores[place]
+        left += not is_known[lists[place]]
+    return left
+
+
+@inner_kernel
+def _score(
+    levels: np.ndarray, step: np.float32, codes: np.ndarray, terms: np.ndarray, first: int, scores: np.ndarray
+) -> None:
+    """Of consecutive centres, from the `first` on."""
+    for place in range(len(scores)):
+        centre, product = np.uint64(first + place), np.int32(0)
+        for column in range(len(levels)):
+            product = np.int32(product + np.int32(levels[column]) * np.int32(codes[centre, column]))
+        scores[place] = step * terms[centre, 0] * np.float32(product) + terms[centre, 1]

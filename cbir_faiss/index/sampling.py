@@ -12,14 +12,12 @@ from cbir_faiss.index.nearest import QUERY_BLOCK, scan
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.index.rows import Rows
 from cbir_faiss.index.searching import Search
-from cbir_faiss.index.shortlist import Effort, Shortlist
+from cbir_faiss.index.shortlist import Shortlist
 from cbir_faiss.kernels import read_only
 from cbir_faiss.metrics import Metric
 
 CHECKED_QUERIES = 400
 _DEEPEST = 100
-_TYPICAL = (0.7, 0.3)
-"""Quantiles of breadth and length. To widen a search takes another call of FAISS, but to lengthen it seldom does."""
 _FALSE_ALARMS = 1e-5
 
 
@@ -38,8 +36,8 @@ class Sample:
         self.is_untied = self.truth < distances[:, -1:]
         """Among rows tied past the end of what we looked at, any is as good as another."""
 
-    def searched(self, shortlist: Shortlist, k: int, target: float) -> tuple[dict[int, float], Effort]:
-        """What the real search for k rows reaches, at 1 and at k, and the effort that a typical query needs."""
+    def searched(self, shortlist: Shortlist, k: int, target: float) -> tuple[dict[int, float], np.ndarray]:
+        """What the real search for k rows reaches, at 1 and at k, and the breadth and length that each query needs."""
         search = Search(shortlist, self._rows, k, self._rows.everything, target)
         found, needs = np.full((len(self.queries), k), np.inf, np.float32), np.empty((len(self.queries), 2))
 
@@ -55,9 +53,7 @@ class Sample:
         # A distance may round differently in a batch than alone.
         limits = self.truth * np.float32(1 + 1e-6)
         recalls = {at: float((found[:, :at] <= limits[:, at - 1 : at]).mean()) for at in (1, k)}
-        return recalls, Effort(
-            *map(math.ceil, np.quantile(needs.clip(1, len(self._rows)), _TYPICAL, axis=0).diagonal())
-        )
+        return recalls, needs.clip(1, len(self._rows)).T
 
 
 def distinct_rows(rows: Rows, count: int) -> np.ndarray:

@@ -14,6 +14,8 @@ from cbir_faiss.metrics import Metric
 
 BYTE_COST = 0.055
 """Nanoseconds to scan a byte of an inverted list. Costs only rank settings, so a rough model is enough."""
+CONTENT_AT_ONCE = 0.7
+"""The share of queries whose first lists should be enough, since to widen a search takes another call of FAISS."""
 _USUAL_QUANTILE, _STRAY_QUANTILE, _STRAY_FACTOR = 0.9, 0.9998, 2.0
 
 
@@ -34,19 +36,15 @@ class Proposal(NamedTuple):
     """Row numbers, the likeliest first, padded with −1."""
     scores: np.ndarray
     lists: np.ndarray
-    """The likeliest inverted lists in order, of which the first were probed. Other kinds of index give no columns."""
+    """The lists that were probed, the likeliest first, padded with −1. An index without lists gives no columns."""
+    breadths: list[int]
+    """How widely each query was searched."""
     residuals: np.ndarray
     """How much of each query the index cannot represent, as a squared length."""
-    routes: tuple[np.ndarray, ...] = ()
-    """Whatever else the shortlist has worked out and can use again for a wider search."""
-    probed: int = 0
 
     def for_query(self, place: int) -> Proposal:
-        if len(self.rows) == 1:
-            return self
-        part = slice(place, place + 1)
-        routes = tuple(route[part] for route in self.routes)
-        return Proposal(self.rows[part], self.scores[part], self.lists[part], self.residuals[part], routes, self.probed)
+        part, breadth = slice(place, place + 1), self.breadths[place]
+        return Proposal(self.rows[part], self.scores[part], self.lists[part, :breadth], [breadth], self.residuals[part])
 
 
 @dataclasses.dataclass
@@ -65,6 +63,8 @@ class Settings:
     """For k = 10 and 100: what would reach the target if every query were given the same."""
     openings: dict[int, Effort] = dataclasses.field(default_factory=dict)
     """For the same k: the effort with which a search begins. Without them, it begins with `efforts`."""
+    margins: dict[int, float] = dataclasses.field(default_factory=dict)
+    """For the same k: a search begins with the lists that score within so much of the best. 0 means the opening's."""
     strictness: dict[int, float] = dataclasses.field(default_factory=dict)
     """How many times as deep as usual a search must look."""
     recall: dict[int, float] = dataclasses.field(default_factory=dict)
@@ -92,9 +92,19 @@ def effort_for(k: int, calibrated: dict[int, Effort]) -> Effort:
     return Effort(breadth, max(length, k))
 
 
+def margin_at(k: int, calibrated: dict[int, float]) -> float:
+    """Past the calibrated values of k, queries differ less in what they need, and get no margin."""
+    low, high = calibrated.get(10, 0.0), calibrated.get(100, 0.0)
+    if k <= 10:
+        return low
+    return low + (high - low) * math.log10(k / 10) if k <= 100 and low and high else 0.0
+
+
 class Shortlist(ABC):
     takes_selections: ClassVar[bool] = False
-    """Whether `candidates` can keep to a selection. FAISS supports that for some kinds of index only."""
+    """Whether `propose` can keep to a selection. FAISS supports that for some kinds of index only."""
+    takes_margins: ClassVar[bool] = False
+    """Whether it can give each query a breadth of its own."""
 
     def __init__(self, metric: Metric, index: Any, settings: Settings) -> None:
         self.metric = metric
@@ -137,9 +147,24 @@ class Shortlist(ABC):
 
     @abstractmethod
     def propose(
-        self, queries: np.ndarray, effort: Effort, among: Selection | None = None, known: Proposal | None = None
+        self,
+        queries: np.ndarray,
+        effort: Effort,
+        among: Selection | None = None,
+        known: Proposal | None = None,
+        margin: float = 0.0,
     ) -> Proposal:
-        """See `takes_selections` for `among`. `known`, for one query, is a narrower search that may be built on."""
+        """See `takes_selections` for `among`, and `margin_for` for `margin`.
+
+        `known`, for one query, is a narrower search that may be built on.
+        """
+
+    def margin_for(self, queries: np.ndarray, breadths: np.ndarray) -> tuple[float, int]:
+        """How to give most of these queries the breadth that they need at once: a margin, and the usual breadth.
+
+        The more lists score nearly as well as a query's best, the more it needs. A margin of 0 treats all alike.
+        """
+        return 0.0, math.ceil(np.quantile(breadths, CONTENT_AT_ONCE))
 
     @abstractmethod
     def breadths(self) -> Iterator[tuple[int, float]]:

@@ -45,6 +45,8 @@ class MetricView:
         self._factory = factory
         self._rows = rows
         self._lock = ReadWriteLock()
+        self._last_search: tuple[object, searching.Search] | None = None
+        """What was last asked for, and its search, which the next query is likely to want too."""
 
     def __len__(self) -> int:
         return self._rows.live_count
@@ -55,7 +57,7 @@ class MetricView:
 
     def __getstate__(self) -> dict[str, Any]:
         # A shortlist holds views into its FAISS index, which would each become a copy.
-        return vars(self) | {"shortlist": self.shortlist and cache.contents_of(self.shortlist)}
+        return vars(self) | {"shortlist": self.shortlist and cache.contents_of(self.shortlist), "_last_search": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, shortlist=state["shortlist"] and cache.restored(state["shortlist"], state["metric"]))
@@ -97,7 +99,10 @@ class MetricView:
             among = self._selection(ids)
             if exact or self.shortlist is None or k >= among.count:
                 return nearest.scan(self.metric, self._rows, matrix, k, among, self._rows.ids)
-            return searching.Search(self.shortlist, self._rows, k, among, self.recall).nearest(matrix)
+            asked, last = (self.shortlist, k, among, self.recall), self._last_search
+            if last is None or last[0] != asked:
+                self._last_search = last = asked, searching.Search(self.shortlist, self._rows, k, among, self.recall)
+            return last[1].nearest(matrix)
 
     def neighbors(self, k: int = 10, *, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Each row's k nearest others, in the order of `ids()`: distances and ids, as `search` gives them."""

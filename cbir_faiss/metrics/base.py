@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.kernels import read_only
+from cbir_faiss.kernels import brief_kernel, read_only
 
 LARGEST_VALUE = 1e15
 """Squares of larger values would overflow `float32` sums."""
+_LARGEST_BITS, _SIGN = int(np.float32(LARGEST_VALUE).view(np.uint32)), np.uint32(2**31)
 
 
 class Metric(ABC):
@@ -22,6 +23,8 @@ class Metric(ABC):
     allows_negative: ClassVar[bool] = False
     bounds_gaps: ClassVar[bool] = False
     """Whether `squared_gaps` says anything."""
+    outward_pull: ClassVar[float] = 0.0
+    """From 0 to 1: how far a query's true neighbours tend to lie beyond those of its embedding, seen from the mean."""
 
     @abstractmethod
     def measure(self, queries: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -71,20 +74,21 @@ class Metric(ABC):
         if matrix.ndim != 2 or not matrix.shape[1] or dim not in (None, matrix.shape[1]):
             raise InvalidInputError(f"Descriptors have shape {given}. Give shape (n, {dim or 'dim'}).")
         self.check_dim(matrix.shape[1])
+        checked = read_only(matrix)
         if matrix.size:
-            least, most = matrix.min(), matrix.max()
-            if not -LARGEST_VALUE <= least <= most <= LARGEST_VALUE:
+            largest, has_negatives = _extremes(checked)
+            if largest > _LARGEST_BITS:
                 row = np.argmin((np.abs(matrix) <= LARGEST_VALUE).all(axis=1))
                 raise InvalidInputError(
                     f"Row {row} holds NaN, infinity or a value past {LARGEST_VALUE:g}. Fix it or leave it out."
                 )
-            if least < 0 and not self.allows_negative:
+            if has_negatives and not self.allows_negative:
                 raise InvalidInputError(
                     f"Row {np.argmin(matrix.min(axis=1))} holds a negative value, which the {self.name} metric "
                     "forbids. Use histograms, or the euclidean metric."
                 )
-            self.check_rows(matrix)
-        return read_only(matrix)
+            self.check_rows(checked)
+        return checked
 
     def check_dim(self, dim: int) -> None:  # noqa: B027
         """Raise `InvalidInputError` if descriptors cannot have this length."""
@@ -94,3 +98,13 @@ class Metric(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+
+@brief_kernel
+def _extremes(matrix: np.ndarray) -> tuple[int, bool]:
+    """The bits of the largest magnitude, which order as floats do with NaN last; and whether any value is below 0."""
+    bits, largest, highest = matrix.view(np.uint32), np.uint32(0), np.uint32(0)
+    for row in range(len(bits)):
+        for column in range(bits.shape[1]):
+            largest, highest = max(largest, np.uint32(bits[row, column] & ~_SIGN)), max(highest, bits[row, column])
+    return int(largest), bool(highest > _SIGN)

@@ -1,24 +1,50 @@
 """Cosine distance: 1 − a·b / (‖a‖·‖b‖)."""
 
 import numpy as np
+from numba.extending import register_jitable
 
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import brief_kernel, kernel
 from cbir_faiss.metrics.base import Metric
 from cbir_faiss.metrics.prefetch import fetch_row
 
 _ROUNDING = 1e-6
 
 
+@register_jitable(inline="always")
+def _squared_length(matrix: np.ndarray, row: int) -> np.float32:
+    squared = np.float32(0)
+    for column in range(matrix.shape[1]):
+        squared += matrix[row, column] * matrix[row, column]
+    return squared
+
+
+@kernel
+def _at_unit_length(matrix: np.ndarray) -> np.ndarray:
+    scaled = np.empty(matrix.shape, np.float32)
+    for row in range(len(matrix)):
+        length = np.sqrt(_squared_length(matrix, row))
+        for column in range(matrix.shape[1]):
+            scaled[row, column] = matrix[row, column] / length
+    return scaled
+
+
+@brief_kernel
+def _first_without_length(matrix: np.ndarray) -> int:
+    for row in range(len(matrix)):
+        if _squared_length(matrix, row) < 1e-30:
+            return row
+    return -1
+
+
 @kernel
 def _cosine(queries: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    distances = np.empty((len(queries), len(rows)), np.float32)
-    lengths = np.sqrt((queries * queries).sum(axis=1))
+    distances, lengths = np.empty((len(queries), len(rows)), np.float32), np.empty(len(queries), np.float32)
+    for query in range(len(queries)):
+        lengths[query] = np.sqrt(_squared_length(queries, query))
     for position in range(len(rows)):
         row = fetch_row(matrix, rows, position)
-        squared = np.float32(0)
-        for column in range(queries.shape[1]):
-            squared += matrix[row, column] * matrix[row, column]
+        squared = _squared_length(matrix, row)
         for query in range(len(queries)):
             product = np.float32(0)
             for column in range(queries.shape[1]):
@@ -40,9 +66,8 @@ class Cosine(Metric):
         return 2 * distance, 2 * distance
 
     def map_rows(self, matrix: np.ndarray) -> np.ndarray:
-        return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
+        return _at_unit_length(matrix)
 
     def check_rows(self, matrix: np.ndarray) -> None:
-        squared = np.einsum("ij,ij->i", matrix, matrix)
-        if squared.min() < 1e-30:
-            raise InvalidInputError(f"Row {squared.argmin()} is all zeros, so it has no direction. Leave it out.")
+        if (row := _first_without_length(matrix)) >= 0:
+            raise InvalidInputError(f"Row {row} is all zeros, so it has no direction. Leave it out.")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbir_faiss.errors import InvalidInputError
-from cbir_faiss.kernels import kernel
+from cbir_faiss.kernels import brief_kernel, kernel
 from cbir_faiss.metrics.base import Metric
 from cbir_faiss.metrics.prefetch import fetch_row
 
@@ -40,6 +40,17 @@ def _fourier_features(matrix: np.ndarray) -> np.ndarray:
     return features.reshape(len(matrix), 3 * matrix.shape[1])
 
 
+@brief_kernel
+def _first_unnormalised(matrix: np.ndarray) -> int:
+    for row in range(len(matrix)):
+        total = np.float32(0)
+        for color in range(matrix.shape[1]):
+            total += matrix[row, color]
+        if abs(total - 1) > 0.01:
+            return row
+    return -1
+
+
 class Intersection(Metric):
     """Embedded by three Fourier features per bin.
 
@@ -53,9 +64,7 @@ class Intersection(Metric):
 
     def check_rows(self, matrix: np.ndarray) -> None:
         # Raw counts would put every pair at distance 0.
-        errors = np.abs(matrix.sum(axis=1) - 1)
-        if errors.max() > 0.01:
-            row = errors.argmax()
+        if (row := _first_unnormalised(matrix)) >= 0:
             raise InvalidInputError(
                 f"Row {row} sums to {matrix[row].sum():g}, but the intersection metric needs rows that sum to 1. "
                 "Divide each row by its sum."

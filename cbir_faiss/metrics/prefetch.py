@@ -24,6 +24,12 @@ def prefetch(typing_context: Any, address: Any) -> Any:
 
 
 @register_jitable(inline="always")
+def prefetch_bytes(start: int, size: int) -> None:
+    for offset in range(0, size, CACHE_LINE):
+        prefetch(start + offset)
+
+
+@register_jitable(inline="always")
 def fetch_row(matrix: np.ndarray, rows: np.ndarray, position: int) -> int:
     """`rows[position]`, after asking memory for a later row unless the rows are consecutive."""
     ahead = rows[min(position + _ROWS_AHEAD, len(rows) - 1)]
@@ -32,7 +38,5 @@ def fetch_row(matrix: np.ndarray, rows: np.ndarray, position: int) -> int:
             for far in rows[position : position + _PAGES_AHEAD]:
                 prefetch(np.intp(matrix.ctypes.data) + far * matrix.strides[0])
                 prefetch(np.intp(matrix.ctypes.data) + (far + 1) * matrix.strides[0] - 1)
-        start = np.intp(matrix.ctypes.data) + ahead * matrix.strides[0]
-        for offset in range(0, matrix.strides[0], CACHE_LINE):
-            prefetch(start + offset)
+        prefetch_bytes(np.intp(matrix.ctypes.data) + ahead * matrix.strides[0], matrix.strides[0])
     return rows[position]

@@ -59,6 +59,7 @@ class Spatial(Metric):
     """
 
     name = "spatial"
+    outward_pull = 0.3
     measure = staticmethod(_spatial)
     map_rows = staticmethod(_fourier_features)
 
