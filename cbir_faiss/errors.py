@@ -1,7 +1,10 @@
 """Errors that a user can cause. Each message names the input and the remedy."""
 
+import importlib.util
 import shlex
 import sys
+
+_EXTRAS_FOR_3_14 = ("jxl", "neural")
 
 
 class CbirError(Exception):
@@ -66,9 +69,13 @@ class MissingExtraError(CbirError):
         self.extra = extra
 
     def __str__(self) -> str:
-        # A bare `pip` is often another environment's, as it is for anyone who uses `scripts/run`.
-        command = f'{shlex.quote(sys.executable)} -m pip install "cbir-faiss[{self.extra}]"'
-        return f"{self.feature} needs the '{self.extra}' extra. Install it with: {command}"
+        needs = f"{self.feature} needs the '{self.extra}' extra"
+        if self.extra in _EXTRAS_FOR_3_14 and sys.version_info >= (3, 15):
+            return f"{needs}, which does not install on this Python yet. Install cbir-faiss with it on Python 3.14."
+        # A bare `pip` is often another environment's, and one that uv made has none.
+        python = shlex.quote(sys.executable)
+        install = f"{python} -m pip install" if importlib.util.find_spec("pip") else f"uv pip install --python {python}"
+        return f'{needs}. Install it with: {install} "cbir-faiss[{self.extra}]"'
 
 
 class IndexNotFoundError(CbirError):

@@ -50,5 +50,7 @@ def typed_path(text: str) -> str:
         return path
     from urllib.request import url2pathname  # slow to import
 
-    host, slash, rest = path[len("file://") :].partition("/")
-    return url2pathname(("" if host in ("", "localhost") else f"//{host}") + slash + rest)
+    try:
+        return url2pathname(path, require_scheme=True)
+    except OSError:  # a file on another host, which only Windows has a path for
+        return path

@@ -18,11 +18,14 @@ _KS = (10, 100)
 _LONGEST = 20_000
 _MARGINS = {10: 0.6, 100: 0.35}
 """The share of the allowed misses that the sample may use. The absent rows toughen a top 100 less."""
-_STRICTNESSES = (0.6, 0.7, 0.85, 1.0, 1.15, 1.3, 1.5, 1.75, 2.1, 2.6, 3.5)
-_LENIENT_MARGIN = 0.4
+_STRICTNESSES = (0.45, 0.52, 0.6, 0.7, 0.85, 1.0, 1.15, 1.3, 1.5, 1.75, 2.1, 2.6, 3.5)
+_LENIENT_MARGIN = 0.5
 """A strictness below 1 must keep to this share of the allowed misses."""
-_ROUND_COST, _ROUND_LENGTH = 8000, 48
-"""A search opens with lists worth so many nanoseconds and so many candidates, since a further round costs as much."""
+_ROUND_COST, _ROUND_LENGTH = 25_000, 48
+"""A search opens with lists worth so many nanoseconds and so many candidates, since a further round costs as much.
+
+A third of those lists will do where a margin gives hard queries more.
+"""
 _USUAL_LENGTH = 0.3
 """A low quantile of the lengths that queries need, since lengthening seldom takes another call of FAISS."""
 _SPARING_OPENINGS = (1.5, 2.5)
@@ -92,8 +95,9 @@ def _ways_to_search(shortlist: Shortlist, sample: Sample, k: int, target: float)
         breadths, lengths = sample.searched(shortlist, k, target)[1]
         # A search for more than ten is at least as strict as one for ten, so these needs include that strictness.
         known = max(shortlist.settings.strictness[10], 1)
-        least = math.ceil(_ROUND_COST / shortlist.search_cost(1))
-        for strictness in (one for one in _STRICTNESSES if k == 10 or one >= shortlist.settings.strictness[10]):
+        least = math.ceil(_ROUND_COST / shortlist.search_cost(1) / (3 if shortlist.takes_margins else 1))
+        lowest = shortlist.settings.strictness[10] if k > 10 else 0 if shortlist.takes_margins else 1
+        for strictness in (one for one in _STRICTNESSES if one >= lowest):
             needed = np.ceil(strictness / known * breadths).astype(np.int64).clip(min=least)
             margin, breadth = shortlist.margin_for(sample.queries, needed)
             length = math.ceil(math.sqrt(strictness / known) * np.quantile(lengths, _USUAL_LENGTH))

@@ -187,8 +187,8 @@ def _routes(
     points, residuals = codec.projected_queries(embedded, projection)
     lists, scores, counts = routing.chosen(points, table, routing.QUERY_GROUPS, breadth, margin, probed)
     for number in range(len(points)):
-        for rank in range(counts[number]):  # the rows' codes count from their list's whole score
-            scores[number, rank] += forgone[lists[number, rank]]
+        for rank in range(lists.shape[1]):  # the rows' codes count from their list's whole score
+            scores[number, rank] += forgone[lists[number, min(rank, counts[number] - 1)]]
         residuals[number] -= 2 * scores[number, 0]
     if len(points) == 1:
         lists, scores = lists[:, : counts[0]].copy(), scores[:, : counts[0]].copy()

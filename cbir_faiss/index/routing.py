@@ -13,12 +13,13 @@ from cbir_faiss.kernels import inner_kernel, kernel
 from cbir_faiss.metrics.prefetch import prefetch_bytes
 
 _GROUP, _UNGROUPED = 16, 256
-QUERY_GROUPS, _ROW_GROUPS = 112, 12
+QUERY_GROUPS, _ROW_GROUPS = 80, 12
 """The fewest groups to open. A row may go to its second nearest list, but a query must not overlook its nearest."""
-_SPARSEST = 2
-"""An opened group gives about so many of the chosen lists."""
-_LEADERS = 4
-_FEWEST_SHARE, _MOST_SHARE = 0.4, 3.2
+_GROUPS_PER_LIST = 0.9
+"""A query that wants many lists must open this many groups for each."""
+_LEADERS = 12
+"""A margin counts from the mean of so many best lists, or a cluster of near-copies would make it too narrow."""
+_FEWEST_SHARE, _MOST_SHARE = 0.5, 6.0
 """Of the usual count of lists, what a query may get by its margin."""
 _GROUPS_AHEAD, _BYTES_AHEAD = 2, 8192
 _POINT_LEVELS = 8191
@@ -124,7 +125,7 @@ def chosen(
         step = _rounded(points[number], levels)
         _score(levels, step, codes, terms, list_count, group_scores)
         order = in_order(group_scores, leading(group_scores, max(opened, most + known.size)))
-        total, count, wanted = 0, least, max(opened, (usual + known.size) // _SPARSEST)
+        total, count, wanted = 0, least, max(opened, int(_GROUPS_PER_LIST * (least + known.size)))
         for place in range(len(order)):
             if place + _GROUPS_AHEAD < len(order):
                 ahead = order[place + _GROUPS_AHEAD]
@@ -138,7 +139,7 @@ def chosen(
             if place + 1 >= min(wanted, len(order)):
                 if margin:
                     count = min(max(count_within(seen_scores[:total], _LEADERS, margin), least), most)
-                wanted = count // _SPARSEST
+                wanted = int(_GROUPS_PER_LIST * count)
                 if place + 1 >= wanted and total >= count + known.size:
                     break
         if known.size:

@@ -18,11 +18,11 @@ _LIST_DEPTHS, _PLACE_DEPTHS = 11.0, 10.0
 """At a target of 0.99, a search must reach this many times as deep as its nearest candidates lay."""
 _AFTER_MARGIN = 0.75
 """An ordinary query whose lists were chosen by a margin needs only this share of that depth in lists."""
-_ROUGH = Effort(8, 60)
+_ROUGH = Effort(6, 20)
 """An unusual query counts so much of a depth twice, in lists and in places. More shows the difficulty itself."""
 _ALIEN = 2
 """A query whose residual is so many times a stray's has nothing in common with the rows."""
-_LEAST_STEP, _STEP, _OVERSHOOT = 1.4, 3, 1.2
+_LEAST_STEP, _STEP, _OVERSHOOT = 1.4, 4, 1.25
 _LENGTHENING = 1.5
 _CHEAP_COST, _CHEAP_ROWS = 100_000, 100_000
 """Nanoseconds that any unusual query may spend among up to so many rows, whose few lists give the least evidence."""
@@ -38,7 +38,7 @@ class _Reserve(NamedTuple):
 
 
 # An index that shows no lists gives less evidence, and looks as far as the number asked for makes it.
-_WITH_LISTS, _WITHOUT_LISTS = _Reserve(1.8, 10, 1.4), _Reserve(3, 90, 1)
+_WITH_LISTS, _WITHOUT_LISTS = _Reserve(1.5, 40, 1.4), _Reserve(3, 90, 1)
 
 
 def rerank_cost(dim: int) -> float:

@@ -1,7 +1,6 @@
 """Cosine distance: 1 − a·b / (‖a‖·‖b‖)."""
 
 import numpy as np
-from numba.extending import register_jitable
 
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.kernels import brief_kernel, kernel
@@ -11,7 +10,7 @@ from cbir_faiss.metrics.prefetch import fetch_row
 _ROUNDING = 1e-6
 
 
-@register_jitable(inline="always")
+@kernel
 def _squared_length(matrix: np.ndarray, row: int) -> np.float32:
     squared = np.float32(0)
     for column in range(matrix.shape[1]):

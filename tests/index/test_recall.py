@@ -142,7 +142,8 @@ def test_an_index_at_its_target_stays_above_the_least_plausible_recall():
 def write_as_release_0_1(path, stamp, shortlist):
     """As under NumPy 2.0, whose `savez` took `allow_pickle` for an array."""
     settings = dataclasses.asdict(shortlist.settings)
-    for name in ("calibrated_rows", "openings", "strictness", "usual_residual", "stray_residual", "strays_at_training"):
+    later = "calibrated_rows openings margins strictness usual_residual stray_residual strays_at_training"
+    for name in later.split():
         del settings[name]
     arrays = io.BytesIO()
     np.savez(arrays, mean=shortlist.arrays()["mean"], basis=shortlist.arrays()["basis"])

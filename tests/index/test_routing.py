@@ -46,6 +46,41 @@ def test_further_choices_reach_every_list_once(router):
     assert sorted([*first[0], *router.choose(query, 5000, first)[0][0]]) == list(range(4000))
 
 
+@given(st.lists(st.integers(-50, 50), min_size=1), st.integers(1, 12), st.integers(0, 40))
+def test_the_count_within_a_margin_of_the_best(values, leaders, margin):
+    scores = np.array(values, np.float32)
+    level = np.sort(scores)[-leaders:].mean() - margin - 1e-3
+    assert levels.count_within(scores, leaders, margin + 1e-3) == (scores > level).sum()
+
+
+def test_a_margin_gives_more_lists_to_a_query_between_the_clusters(router):
+    inside, between = clustered(50, 4), 0.1 * clustered(50, 5)
+    lists, _, counts = routing.chosen(np.vstack([inside, between]), router.table, 80, 40, 3.0, routing.NO_LISTS)
+    assert ((lists >= 0).sum(axis=1) == counts).all() and counts.min() >= 20 and counts.max() <= 240
+    assert counts[50:].mean() > 3 * counts[:50].mean()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "spatial"])
+def test_a_batch_finds_what_its_queries_find_alone(metric):
+    index, queries = cbir.MetricIndex.over(metric, np.abs(clustered(12_000))), np.abs(clustered(300, 6))
+    together = index.search(queries)[1]
+    assert index.shortlist.settings.margins[10] > 0
+    assert (together == np.vstack([index.search(query)[1] for query in queries])).all()
+
+
+def test_a_repeated_search_sees_every_change():
+    rows = clustered(12_001)
+    index = cbir.MetricIndex("euclidean", 32)
+    index.add(rows[:-1])
+    assert index.search(rows[-1], 1)[0][0, 0] > 0
+    index.add(rows[-1])
+    assert index.search(rows[-1], 1)[1].tolist() == [[12_000]]
+    index.build()
+    assert index.search(rows[-1], 1)[1].tolist() == [[12_000]]
+    index.remove([12_000])
+    assert index.search(rows[-1], 1)[0][0, 0] > 0
+
+
 def test_rows_that_are_all_alike_can_be_routed():
     router = routing.trained_router(np.ones((9000, 32), np.float32), 300)
     assert len(set(router.choose(np.zeros((1, 32), np.float32), 300)[0][0])) == 300
