@@ -84,7 +84,7 @@ def within(
 def nearest_of(distances: np.ndarray, rows: np.ndarray, ids: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """What `Nearest` gives for one query and one offer."""
     best, best_ids, sizes = np.empty((1, k), np.float32), np.empty((1, k), np.int64), np.zeros(1, np.int64)
-    _offer(best, best_ids, sizes, np.int64(0), distances, rows, ids)
+    _offer(best, best_ids, sizes, len(sizes) - 1, distances, rows, ids)
     _sort(best, best_ids, sizes)
     return best, best_ids
 

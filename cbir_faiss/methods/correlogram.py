@@ -41,6 +41,7 @@ class Correlogram(Method):
 
 @kernel
 def _correlogram(packed: np.ndarray, distances: np.ndarray, margin: int) -> np.ndarray:
+    """`margin` is the largest distance. It is given, since numba is slow to compile `max`."""
     height, width = packed.shape
     colors = rgb_colors(packed, margin)
     shares = np.zeros((COLORS, len(distances)))

@@ -77,7 +77,10 @@ def _deviations(packed: np.ndarray) -> np.ndarray:
 
 @kernel
 def _spread(sums: np.ndarray, squares: np.ndarray, length: int) -> tuple[float, float]:
-    """The standard deviations of the lines' means and variances, exactly 0 where all lines are alike."""
+    """The standard deviations of the lines' means and variances, exactly 0 where all lines are alike.
+
+    They are written out, since numba takes seconds to compile `std`.
+    """
     means = mean_squares = variances = variance_squares = 0.0
     for line in range(len(sums)):  # counted from the first line, so that equal lines give no rounding error
         mean = float(sums[line] - sums[0])

@@ -5,7 +5,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from cbir_faiss import durable
@@ -162,7 +162,7 @@ def writing(path: Path, scripts: Scripts) -> Iterator[sqlite3.Connection]:
         database.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
 
 
-def uri_of(path: PurePath) -> str:
+def uri_of(path: Path) -> str:
     """SQLite takes no host, so the server of a Windows share becomes part of the path."""
     return re.sub("^file://(?!/)", "file:////", path.as_uri())
 

@@ -86,5 +86,6 @@ def test_an_index_among_the_photos_is_passed_over(album):
 @pytest.mark.parametrize(
     ("path", "uri"), [(r"\\server\share\a b", "file:////server/share/a%20b"), (r"C:\a#b", "file:///C:/a%23b")]
 )
+@pytest.mark.filterwarnings("ignore:pathlib.PurePath.as_uri")  # only a pure path can stand in for one of Windows
 def test_a_share_is_a_path_to_sqlite(path, uri):
     assert database.uri_of(PureWindowsPath(path)) == uri

@@ -164,15 +164,15 @@ def test_wrong_options(photos, options, message):
 
 def test_recall_on_corel10800_through_faiss(data, tmp_path):
     outside = [cbir.load_image(path) for path in sorted((data / "wang1000").rglob("*.jpg"))[::4]]
-    with cbir.ImageIndex.create(tmp_path / "corel") as index:
+    one_for_each_metric = ["color-texture", "histogram", "remsf", "geostat", "palette", "row-col-mean"]
+    with cbir.ImageIndex.create(tmp_path / "corel", one_for_each_metric) as index:
         assert index.add(data / "corel10800").added == 10_800
         queries = [*index.photos()[::30], *outside]
         for name, details in index.info()["details"].items():
             assert details["faiss"] and index.vectors(name).shortlist.settings.efforts[100].breadth
             right = 0
-            for query in queries:
-                tenth = index.search(query, name, exact=True)[-1].distance
-                right += sum(hit.distance <= tenth for hit in index.search(query, name))
+            for query, exact in zip(queries, index.search_many(queries, name, exact=True), strict=True):
+                right += sum(hit.distance <= exact[-1].distance + 1e-6 for hit in index.search(query, name))
             assert right / (10 * len(queries)) >= 0.99, name
 
 

@@ -27,7 +27,7 @@ COLORS, SHAPES = ("red", "green", "blue", "yellow"), {"circle": 60, "triangle": 
 
 def shape(color, name):
     ImageDraw.Draw(image := Image.new("RGB", (224, 224), "white")).regular_polygon(
-        (112, 120, 90), SHAPES[name], fill=color
+        (112, 120, 90), SHAPES.get(name, 6), fill=color
     )
     return image
 
@@ -103,7 +103,8 @@ def test_words_alone_and_with_examples_unlikes_filters_and_fusion(tmp_path):
         for unlike in ({"unlike_text": color}, {"unlike": shape(color, "triangle").rotate(5, fillcolor="white")}):
             other_color, name = names(index.search(text="a triangle", k=1, **unlike))[0].split()
             assert (other_color != color, name) == (True, "triangle")
-        (hit,) = index.search(shape("green", "circle"), "histogram", text="a square", k=1)
+        # A hexagon has as much green as neither the circle nor the square, so the words choose between them.
+        (hit,) = index.search(shape("green", "hexagon"), "histogram", text="a square", k=1)
         assert (names([hit]), list(hit.distances)) == (["green square"], ["histogram", "words"])
         assert names(index.search(tmp_path / "shapes/red/red circle.png", text="blue", k=1)) == ["blue circle"]
         for options, message in (({"text": "word " * 100}, "too long"), ({"text": "?!"}, "knows no word")):
