@@ -1,6 +1,7 @@
 """Words, as descriptors that compare with pictures'."""
 
 import functools
+import json
 
 import numpy as np
 
@@ -20,12 +21,14 @@ class WordEncoder:
         import tokenizers
 
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_file(str(model.folder / "tokenizer.json"))
+            stored = json.loads((model.folder / "tokenizer.json").read_bytes())
+            loaded = tokenizers.Tokenizer.from_str(json.dumps(stored | {"padding": None, "truncation": None}))
+            # From version 1 on it must be compiled. Beside transformers, which refuses that version, it cannot be.
+            self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
         except Exception as error:  # it has no type of its own
             raise InvalidInputError(
                 f"Cannot read tokenizer.json in {model.folder} ({error}). Copy it there."
             ) from error
-        self._tokenizer.no_padding(), self._tokenizer.no_truncation()
         files = [safetensors.safe_open(path, "np") for path in model.weights]
         self._vocabulary, places = (
             next(file.get_slice(name) for file in files if name in file.keys())  # noqa: SIM118
