@@ -56,6 +56,8 @@ class Rows:
     def _expose(self, count: int) -> None:
         self.matrix, self.ids, self.live = (read_only(buffer[:count]) for buffer in self._buffers)
         self.everything = Selection(self.live, None, self.live_count)
+        self.derived: dict[object, np.ndarray] = {}
+        """What searches have worked out for each row, by the function that did it."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -1,6 +1,7 @@
 """The questions that can be put to rows and their shortlist."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ from cbir_faiss.arguments import positive
 from cbir_faiss.errors import InvalidInputError
 from cbir_faiss.index import bounds, cache, nearest, sampling, saving, searching, staleness
 from cbir_faiss.index.locks import ReadWriteLock
+from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.index.rows import Rows, Selection, checked_ids
 from cbir_faiss.index.shortlist import Shortlist
 from cbir_faiss.index.staleness import DEFAULT_RECALL
 from cbir_faiss.metrics import Metric
 
 MAX_RESULTS = 2**31
-_GRAPH_ROWS = 8192
+_GRAPH_ROWS, _DERIVED_ROWS = 8192, 2**17
 
 type Among = ArrayLike | Selection | None
 """Ids, what `select` made of them, or None for all rows."""
@@ -179,6 +181,15 @@ class MetricView:
         """For scans of your own: the read-only matrix, each row's id, and which rows are live and among `ids`."""
         with self._lock:
             return self._rows.matrix, self._rows.ids, self._selection(ids).mask
+
+    def derived(self, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """What `work` makes of each of `view`'s rows. It is kept until they change."""
+        with self._lock:
+            matrix, known = self._rows.matrix, self._rows.derived
+            if work not in known:
+                parts = map_blocks(lambda part: work(matrix[part]), len(matrix), _DERIVED_ROWS)
+                known[work] = np.concatenate(parts or [work(matrix)])
+            return known[work]
 
     def ids(self, among: Among = None) -> np.ndarray:
         """All ids, or those of a selection, ascending."""

@@ -158,9 +158,16 @@ def _plain(value: Any) -> Any:
 class PaletteMethod(Method):
     """A method that can be searched by colours in place of an example."""
 
+    @staticmethod
     @abstractmethod
-    def costs(self, wishes: Wishes, matrix: np.ndarray, allowed: np.ndarray, k: int) -> np.ndarray:
-        """Each row's distance from the wishes, or −1 for one that is not `allowed` or cannot be among the best k."""
+    def sketches(matrix: np.ndarray) -> np.ndarray:
+        """A short form of each row, by which `costs` rules most of them out."""
+
+    @abstractmethod
+    def costs(
+        self, wishes: Wishes, matrix: np.ndarray, sketches: np.ndarray, allowed: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The `allowed` rows that may be among the best k, ascending, and their distances from the wishes."""
 
     @abstractmethod
     def main_colors(self, context: ImageContext, count: int) -> dict[str, float]:

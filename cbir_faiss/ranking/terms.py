@@ -68,21 +68,23 @@ class Term(ABC):
 class CostTerm(Term):
     """A wish that no embedding follows, such as part of a palette. Every row is scanned."""
 
-    costs: Callable[[np.ndarray, np.ndarray, int], np.ndarray]
-    """From rows, which of them are allowed, and k: their distances, or −1 for any that cannot be among the best k."""
+    sketches: Callable[[np.ndarray], np.ndarray]
+    costs: Callable[[np.ndarray, np.ndarray, np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+    """From rows, their sketches, which are allowed, and k: those that may be among the best k, with distances."""
 
     def distances(self, ids: np.ndarray) -> np.ndarray:
-        return self.costs(read_only(self.index.descriptors(ids)), read_only(np.ones(len(ids), bool)), max(len(ids), 1))
+        rows = read_only(self.index.descriptors(ids))
+        return self.costs(rows, self.sketches(rows), read_only(np.ones(len(ids), bool)), max(len(ids), 1))[1]
 
     def candidates(self, depth: int, exact: bool) -> np.ndarray:
         return self.nearest(depth, np.empty(0, np.int64), exact).ids
 
     def nearest(self, k: int, without: np.ndarray, exact: bool) -> Scored:
-        matrix, ids, allowed = self.index.view(self.among)
+        (matrix, ids, allowed), sketches = self.index.view(self.among), self.index.derived(self.sketches)
 
         def contenders(part: slice) -> tuple[np.ndarray, np.ndarray]:
-            distances = self.costs(matrix[part], allowed[part], k + len(without))
-            return ids[part][found := np.flatnonzero(distances >= 0)], distances[found]
+            found, distances = self.costs(matrix[part], sketches[part], allowed[part], k + len(without))
+            return ids[part][found], distances
 
         # Each block learns anew how good the best are, so there is only one for each core.
         parts = map_blocks(contenders, len(ids), max(_SCAN_ROWS, -(-len(ids) // worker_count())))

@@ -106,5 +106,5 @@ def _color_term(snapshot: Snapshot, colors: Colors) -> Term:
     if PALETTE_METHOD not in snapshot.methods:
         raise UnknownMethodError(f"The index has no palettes. Add them with `cbir index --method {PALETTE_METHOD}`.")
     snapshot.stored(PALETTE_METHOD).describer()
-    costs = functools.partial(palette_method().costs, wishes.parse(colors))
-    return CostTerm(index=snapshot.vectors(PALETTE_METHOD, exact=True), costs=costs)
+    method, index = palette_method(), snapshot.vectors(PALETTE_METHOD, exact=True)
+    return CostTerm(index=index, sketches=method.sketches, costs=functools.partial(method.costs, wishes.parse(colors)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from cbir_faiss.methods.base import PaletteMethod
 from cbir_faiss.methods.context import ImageContext
-from cbir_faiss.methods.palette import matching, space
+from cbir_faiss.methods.palette import bound, matching, space
 from cbir_faiss.methods.palette.clustering import clusters, occupied_cells
 from cbir_faiss.methods.wishes import Wishes
 from cbir_faiss.metrics.signature import COLORS, Signature
@@ -30,8 +30,12 @@ class Palette(PaletteMethod):
     def describe(self, context: ImageContext) -> np.ndarray:
         return _clustered(context, COLORS).ravel()
 
-    def costs(self, wishes: Wishes, matrix: np.ndarray, allowed: np.ndarray, k: int) -> np.ndarray:
-        return matching.match(matching.as_array(wishes), matrix, allowed, k)
+    sketches = staticmethod(bound.sketches_of)
+
+    def costs(
+        self, wishes: Wishes, matrix: np.ndarray, sketches: np.ndarray, allowed: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return matching.match(matching.as_array(wishes), matrix, sketches, allowed, k)
 
     def main_colors(self, context: ImageContext, count: int) -> dict[str, float]:
         found = _clustered(context, count)

@@ -9,15 +9,15 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import ImageColor
 
-from cbir_faiss.kernels import copy_into, kernel
+from cbir_faiss.kernels import copy_into, inner_kernel, kernel
 from cbir_faiss.methods.palette import space
-from cbir_faiss.methods.palette.lanes import TOLERANCE, laid_out, least_cost
-from cbir_faiss.metrics.prefetch import CACHE_LINE, prefetch
+from cbir_faiss.methods.palette.bound import ONE, PRICES, TOLERANCE, least_cost, tables_for
+from cbir_faiss.metrics.prefetch import prefetch_bytes
 from cbir_faiss.metrics.signature import COLORS
 
 _MOST_PRUNED = 4096
 _USED_BITS = np.float32(2).view(np.int32)
-_BYTES_AHEAD = 4096
+_BLOCK = 1024
 _SURPLUS = np.float32(0.02)
 """A tie-breaker: of two pictures with enough of a colour, the one nearer the wanted share comes first."""
 
@@ -29,47 +29,80 @@ def as_array(wishes: Sequence[tuple[str, float]]) -> np.ndarray:
     return np.ascontiguousarray([[share / 100 for _, share in ordered], *points.T], np.float32)
 
 
-def match(wanted: np.ndarray, matrix: np.ndarray, allowed: np.ndarray, k: int) -> np.ndarray:
-    """Each row's distance from (4, n) wanted shares and colours; −1 where it cannot be in the best k."""
-    return _match(wanted, laid_out(wanted), matrix, allowed, k)
+def match(
+    wanted: np.ndarray, matrix: np.ndarray, sketches: np.ndarray, allowed: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that may be among the best k for (4, n) wanted shares and colours, ascending, and their distances."""
+    return _match(wanted, tables_for(wanted), matrix, sketches, allowed, k)
 
 
 @kernel
-def _match(wanted: np.ndarray, blocks: np.ndarray, matrix: np.ndarray, allowed: np.ndarray, k: int) -> np.ndarray:
+def _match(
+    wanted: np.ndarray, tables: np.ndarray, matrix: np.ndarray, sketches: np.ndarray, allowed: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
     f32 = np.float32
     count, total = wanted.shape[1], wanted[0].sum()
-    distances = np.full(len(matrix), f32(-1))
+    rows, distances, kept = np.empty(len(matrix), np.int64), np.empty(len(matrix), f32), 0
     best, worst_place = np.full(min(k, _MOST_PRUNED), f32(9)), 0
     costs, needs, supplies = np.empty((count, COLORS), f32), np.empty(count, f32), np.empty(matrix.shape[1] // 4, f32)
-    for row in range(len(matrix)):
-        if not allowed[row]:
-            continue
-        bound, limit = f32(0), best[worst_place] * total + f32(1e-6)
-        address = np.intp(matrix.ctypes.data) + row * matrix.strides[0]
-        for line in range(0, 4 * 4 * COLORS, CACHE_LINE):
-            prefetch(address + _BYTES_AHEAD + line)
-        for block in range(len(blocks)):
-            bound += least_cost(address, np.intp(blocks.ctypes.data) + block * blocks.strides[0])
-            if bound > limit:  # most rows end here
-                break
-        if bound > limit:
-            continue
-        palette, size = matrix[row], np.uint64(len(supplies))  # no constant, or LLVM unrolls what it should vectorise
-        for want in range(count):
-            needs[want], x, y, z = wanted[0, want], wanted[1, want], wanted[2, want], wanted[3, want]
-            for color in range(size):
-                squared = (palette[size + color] - x) ** 2 + (palette[2 * size + color] - y) ** 2
-                squared += (palette[3 * size + color] - z) ** 2
-                costs[want, color] = squared / (squared + TOLERANCE)
-        copy_into(supplies, palette[:COLORS])
-        filling = _filling_cost(costs, needs, supplies, limit)
-        if filling > limit:
-            continue
-        distances[row] = distance = filling / total + _SURPLUS * _surplus(costs, supplies)
-        if distance < best[worst_place] and k <= _MOST_PRUNED:
-            best[worst_place] = distance
-            worst_place = int(best.argmax())
-    return distances
+    contenders = np.empty(_BLOCK, np.int64)
+    for start in range(0, len(matrix), _BLOCK):
+        found = _sifted(tables, sketches, allowed, start, best[worst_place] * total + f32(1e-6), contenders)
+        for row in contenders[:found]:
+            prefetch_bytes(np.intp(matrix.ctypes.data) + row * matrix.strides[0], matrix.strides[0])
+        for row in contenders[:found]:
+            limit = best[worst_place] * total + f32(1e-6)
+            if not _may_cost_less(wanted, matrix[row], costs, limit):
+                continue
+            copy_into(supplies, matrix[row, :COLORS])
+            copy_into(needs, wanted[0])
+            filling = _filling_cost(costs, needs, supplies, limit)
+            if filling > limit:
+                continue
+            distance = filling / total + _SURPLUS * _surplus(costs, supplies)
+            rows[kept], distances[kept], kept = row, distance, kept + 1
+            if distance < best[worst_place] and k <= _MOST_PRUNED:
+                best[worst_place] = distance
+                worst_place = int(best.argmax())
+    return rows[:kept], distances[:kept]
+
+
+@kernel
+def _sifted(
+    tables: np.ndarray, sketches: np.ndarray, allowed: np.ndarray, start: int, limit: float, contenders: np.ndarray
+) -> int:
+    """Lists the rows of a block whose sketches do not rule them out, and returns their number."""
+    count, first = min(len(contenders), len(sketches) - start), np.intp(sketches.ctypes.data)
+    bounds, steps, found = np.zeros(count, np.int32), np.int32(ONE * limit), 0
+    for number in range(len(tables)):
+        table = np.intp(tables.ctypes.data) + number * tables.strides[0]
+        for place in range(count):
+            if allowed[np.uint64(start + place)]:
+                bounds[place] += least_cost(first + (start + place) * sketches.strides[0], table)
+    for place in range(count):
+        if bounds[place] <= steps and allowed[start + place]:
+            contenders[found] = start + place
+            found += 1
+    return found
+
+
+@inner_kernel
+def _may_cost_less(wanted: np.ndarray, palette: np.ndarray, costs: np.ndarray, limit: np.float32) -> bool:
+    """Fills in `costs`, unless the bound, taken from the colours themselves and not their cells, passes `limit`."""
+    f32, size = np.float32, np.uint64(len(palette) // 4)  # no constant, or LLVM unrolls what it should vectorise
+    low, middle, high, bound = f32(PRICES[0]), f32(PRICES[1]), f32(PRICES[2]), f32(0)
+    for want in range(len(costs)):
+        share, x, y, z = wanted[0, want], wanted[1, want], wanted[2, want], wanted[3, want]
+        at_low, at_middle, at_high = share * low, share * middle, share * high
+        for color in range(size):
+            squared = (palette[size + color] - x) ** 2 + (palette[2 * size + color] - y) ** 2
+            squared += (palette[3 * size + color] - z) ** 2
+            costs[want, color] = cost = squared / (squared + TOLERANCE)
+            at_low -= palette[color] * max(low - cost, f32(0))
+            at_middle -= palette[color] * max(middle - cost, f32(0))
+            at_high -= palette[color] * max(high - cost, f32(0))
+        bound += max(at_low, at_middle, at_high, f32(0))
+    return bool(bound <= limit)
 
 
 @kernel

@@ -6,7 +6,7 @@ from PIL import Image, ImageColor
 from support.processes import cbir_json
 
 import cbir_faiss as cbir
-from cbir_faiss.methods.palette import matching, space
+from cbir_faiss.methods.palette import bound, matching, space
 
 
 def stripes(*parts):
@@ -82,15 +82,16 @@ def test_greys_and_near_blacks_behave_as_the_eye_expects(tmp_path):
     assert list(grey)[:2] == ["warm", "grey"] and grey["teal"] > 3 * grey["grey"]
 
 
-@given(st.integers(0, 999), st.integers(1, 5), st.integers(1, 12))
+@given(st.integers(0, 999), st.integers(1, 12), st.integers(1, 12))
 def test_pruning_never_drops_a_best_row(seed, count, k):
     random = np.random.default_rng(seed)
-    points = space.from_srgb(random.integers(0, 256, (400 * 16, 3))).reshape(400, 16, 3).transpose(2, 0, 1)
-    matrix = np.hstack([random.dirichlet(np.full(16, 0.3), 400), *points]).astype(np.float32)
+    points = space.from_srgb(random.integers(0, 256, (3000 * 16, 3))).reshape(3000, 16, 3).transpose(2, 0, 1)
+    matrix = np.hstack([random.dirichlet(np.full(16, 0.3), 3000), *points]).astype(np.float32)
     wanted = matching.as_array([(f"#{random.bytes(3).hex()}", random.uniform(1, 100 / count)) for _ in range(count)])
-    everything, pruned = (matching.match(wanted, matrix, np.ones(400, bool), depth) for depth in (400, k))
-    assert everything.min() >= 0
-    assert np.sort(pruned[pruned >= 0])[:k].tolist() == np.sort(everything)[:k].tolist()
+    sketches, allowed = bound.sketches_of(matrix), np.ones(3000, bool)
+    everything, pruned = (matching.match(wanted, matrix, sketches, allowed, depth)[1] for depth in (3000, k))
+    assert len(everything) == 3000 > 2 * len(pruned)
+    assert np.sort(pruned)[:k].tolist() == np.sort(everything)[:k].tolist()
 
 
 @pytest.mark.parametrize(
