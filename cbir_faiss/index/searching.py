@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir_faiss.arguments import worker_count
 from cbir_faiss.index import evidence
 from cbir_faiss.index.nearest import nearest_of, scan
 from cbir_faiss.index.parallel import map_blocks
@@ -13,6 +14,8 @@ from cbir_faiss.index.shortlist import Effort, Proposal, Shortlist, effort_for, 
 from cbir_faiss.kernels import read_only
 
 _BATCH_CANDIDATES = 2**19
+_THREAD_COST = 150_000
+"""Less work than this, in the units of `rerank_cost`, does not pay for a thread."""
 _SELECTING_FROM = 1.25  # below it, a slightly longer list costs less than FAISS's look-ups in the selection
 _LIST_DEPTHS, _PLACE_DEPTHS = 11.0, 10.0
 """At a target of 0.99, a search must reach this many times as deep as its nearest candidates lay."""
@@ -110,7 +113,8 @@ class Search:
                 else:
                     doubtful.append(number)
 
-        map_blocks(search_for, len(queries), max(1, min(256, _BATCH_CANDIDATES // self._first_asked.length)))
+        each = max(len(queries) / worker_count(), _THREAD_COST / self._cost(*self._opening))
+        map_blocks(search_for, len(queries), math.ceil(min(each, 256, _BATCH_CANDIDATES / self._first_asked.length)))
         if doubtful:  # together, so that each row is read once for many
             distances[doubtful], ids[doubtful] = self._scan(read_only(queries[doubtful]))
         return distances, ids

@@ -132,7 +132,7 @@ class FaissRabitq(FaissFastScan):
 
 
 class Scann(Peer):
-    """It is given our embedding, on its principal axes."""
+    """It is given our embedding, on its principal axes. It takes part only where it installs."""
 
     name = "ScaNN"
 

@@ -63,7 +63,9 @@ def described(snapshot: Snapshot, examples: Examples, crop: Crop | None = None) 
     return [Described(snapshot, one, None if place else crop) for place, one in enumerate(as_list(examples))]
 
 
-def describe_files_together(examples: Sequence[Described], name: str) -> None:
-    """Decoding is most of a search, so several files share the cores."""
-    if len(files := [one for one in examples if one.is_outside_file]) > 1:
+def descriptors_of(examples: Sequence[Described], name: str) -> np.ndarray:
+    """One row for each. Decoding is most of a search, so several files share the cores."""
+    files = [one for one in examples if one.is_outside_file]
+    if len(files) > 1:  # each keeps its descriptor
         list(in_order(lambda one: one.descriptor(name), files, min(len(files), worker_count())))
+    return np.array([one.descriptor(name) for one in examples])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from cbir_faiss.collection.search.examples import Described, describe_files_together, described
+from cbir_faiss.collection.search.examples import Described, described, descriptors_of
 from cbir_faiss.collection.search.query import Query, method_weights
 from cbir_faiss.errors import InvalidInputError, UnknownMethodError
 from cbir_faiss.index import MetricView
@@ -65,9 +65,6 @@ def _terms(
     def vectors(name: str) -> MetricView:
         return snapshot.vectors(name, exact=query.exact or query.threshold is not None)
 
-    def rows(examples: Sequence[Described], name: str) -> np.ndarray:
-        return np.array([example.descriptor(name) for example in examples])
-
     def words(text: str, **options: Any) -> Term:
         likes = _word_method(snapshot).describe_words(text)[None]
         return WordTerm(index=vectors(WORD_METHOD), likes=likes, **options)
@@ -79,16 +76,18 @@ def _terms(
     for name, weight in weights.items():
         if name in given or liked:
             index = vectors(name)
-            describe_files_together([*([] if name in given else liked), *unliked], name)
-            likes = index.metric.checked(given[name], index.dim) if name in given else rows(liked, name)
+            examples = [] if name in given else liked
+            likes, unlikes = np.split(descriptors_of([*examples, *unliked], name), [len(examples)])
+            likes = index.metric.checked(given[name], index.dim) if name in given else likes
             if not len(likes):
                 raise InvalidInputError(f"The descriptors for '{name}' have no rows. Give one at least.")
-            unlikes = rows(unliked, name) if unliked else None
-            terms[name] = ExampleTerm(index=index, likes=likes, unlikes=unlikes, against=against, weight=weight)
+            terms[name] = ExampleTerm(
+                index=index, likes=likes, unlikes=unlikes if unliked else None, against=against, weight=weight
+            )
         elif not (name == WORD_METHOD and query.text):
             raise InvalidInputError(f"'{name}' has nothing to search for. Give an example for it, or leave it out.")
     if query.text is not None:
-        pictures = [ExampleTerm(index=vectors(WORD_METHOD), likes=rows([one], WORD_METHOD)) for one in unliked]
+        pictures = [ExampleTerm(index=vectors(WORD_METHOD), likes=one.descriptor(WORD_METHOD)[None]) for one in unliked]
         weight = sum(term.weight for term in terms.values()) or 1.0
         terms[WORDS if terms else WORD_METHOD] = words(query.text, against=against + pictures, weight=weight)
     return terms
