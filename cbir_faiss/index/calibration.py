@@ -72,9 +72,8 @@ def calibrate(shortlist: Shortlist, rows: Rows, target: float) -> None:
         for way in _ways_to_search(shortlist, sample, k, target):
             settings.openings[k], settings.margins[k], settings.strictness[k] = way
             recalls = sample.searched(shortlist, k, target)[0]
-            if recalls[k] >= _least_recall(k, target, way.strictness, rows.live_count) and (
-                k > 10 or recalls[1] >= target
-            ):
+            least = _least_recall(k, target, way.strictness, rows.live_count)
+            if recalls[k] >= least and (k > 10 or recalls[1] >= target):
                 break
         else:
             settings.efforts[k] = settings.openings[k] = Effort(0, 0)

@@ -74,14 +74,14 @@ class Search:
         self._skipped = 1.0 if selects else thinning
         self._witnesses = max(20, k + min(k, 100))
         calibrated = max(settings.strictness.get(10, 1), settings.strictness.get(100, 1) if k > 10 else 0)
-        # Calibration may find that less will do, but it has seen neither filters nor unusual queries.
-        self._odd_depths = _depths(max(calibrated, 1), target)
-        share = _AFTER_MARGIN if shortlist.takes_margins else 1
-        self._depths = self._odd_depths if selects else _depths(calibrated, target, share)
         self._rerank_cost, self._scan_cost = rerank_cost(dim), among.count * scan_cost(dim)
         # The k nearest of one row in n lie where the n·k nearest of all rows do.
         openings, reach = settings.openings or settings.efforts, round(k * thinning)
         breadth, length = effort_for(reach, openings).breadth, effort_for(k, openings).length
+        # Calibration may find that less will do, but it has seen no filter, no larger k and no unusual query.
+        self._depths = self._odd_depths = _depths(max(calibrated, 1), target)
+        if shortlist.takes_margins and not selects and reach <= 100:
+            self._depths = _depths(calibrated, target, _AFTER_MARGIN)
         self._margin = margin_at(reach, settings.margins)
         # Only a spare half can show that the nearest stand early.
         length = max(length, 2 * self._witnesses)
