@@ -20,9 +20,9 @@ _SELECTING_FROM = 1.25  # below it, a slightly longer list costs less than FAISS
 _LIST_DEPTHS, _PLACE_DEPTHS = 11.0, 10.0
 """At a target of 0.99, a search must reach this many times as deep as its nearest candidates lay."""
 _AFTER_MARGIN = 0.75
-"""An ordinary query whose lists were chosen by a margin needs only this share of that depth in lists."""
+"""A familiar query whose lists were chosen by a margin needs only this share of that depth in lists."""
 _ROUGH = Effort(6, 20)
-"""An unusual query counts so much of a depth twice, in lists and in places. More shows the difficulty itself."""
+"""An unusual or far query counts so much of a depth twice, in lists and in places. More shows the difficulty itself."""
 _ALIEN = 2
 """A query whose residual is so many times a stray's has nothing in common with the rows."""
 _LEAST_STEP, _STEP, _OVERSHOOT = 1.4, 4, 1.25
@@ -78,10 +78,10 @@ class Search:
         # The k nearest of one row in n lie where the n·k nearest of all rows do.
         openings, reach = settings.openings or settings.efforts, round(k * thinning)
         breadth, length = effort_for(reach, openings).breadth, effort_for(k, openings).length
-        # Calibration may find that less will do, but it has seen no filter, no larger k and no unusual query.
-        self._depths = self._odd_depths = _depths(max(calibrated, 1), target)
+        # Calibration may find that less will do, but it has seen no filter, no larger k and few unfamiliar queries.
+        self._eased_depths = self._full_depths = _depths(max(calibrated, 1), target)
         if shortlist.takes_margins and not selects and reach <= 100:
-            self._depths = _depths(calibrated, target, _AFTER_MARGIN)
+            self._eased_depths = _depths(calibrated, target, _AFTER_MARGIN)
         self._margin = margin_at(reach, settings.margins)
         # Only a spare half can show that the nearest stand early.
         length = max(length, 2 * self._witnesses)
@@ -151,6 +151,7 @@ class Search:
         shortlist, settings, witnesses = self._shortlist, self._shortlist.settings, self._witnesses
         breadth, length, longest = proposal.breadths[0], self._opening.length, self._longest
         residual, last_tenth, earlier = proposal.residuals.item(), math.inf, None
+        is_familiar = residual < settings.usual_residual
         is_unusual = 0 < settings.usual_residual + settings.stray_residual < 2 * residual
         # An embedding that does not bound its metric is fitted to near rows, and may put far ones in any order.
         is_alien = 0 < _ALIEN * settings.stray_residual < residual and not shortlist.metric.bounds_gaps
@@ -166,9 +167,9 @@ class Search:
                 is_odd = is_unusual or tenth > settings.reach
                 if is_alien and tenth > settings.reach:
                     return None
-                if is_unusual:
+                if is_odd:
                     list_depth, depth = list_depth + min(list_depth, _ROUGH.breadth), depth + min(depth, _ROUGH.length)
-                list_depths, place_depths = self._odd_depths if is_odd else self._depths
+                list_depths, place_depths = self._full_depths if is_odd or not is_familiar else self._eased_depths
                 needed_breadth = list_depths * list_depth
                 if (
                     not proposal.lists.size
