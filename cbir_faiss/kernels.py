@@ -71,7 +71,7 @@ class _CompileNotice(event.Listener):
             for callback in AT_FIRST_COMPILATION:
                 callback()
             logging.getLogger(__package__).info(
-                "Compiling kernels for this machine. It takes ten to twenty seconds, and later runs reuse them."
+                "Compiling kernels for this machine. It takes 10 to 25 seconds, and later runs reuse them."
             )
 
     def on_end(self, ended: Any) -> None:
