@@ -36,14 +36,7 @@ class AttachedShortlist(Shortlist):
     def _homes(self) -> np.ndarray:
         return np.empty((0, 2), np.int32)
 
-    def propose(
-        self,
-        queries: np.ndarray,
-        effort: Effort,
-        among: Selection | None = None,
-        known: Proposal | None = None,
-        margin: float = 0.0,
-    ) -> Proposal:
+    def propose(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> Proposal:
         embedded, options = self.metric.map_queries(queries), {}
         if isinstance(self._core, faiss.IndexIVF):
             kind = (
@@ -56,7 +49,7 @@ class AttachedShortlist(Shortlist):
         rows = self._rows.find(labels.ravel()).reshape(labels.shape)
         rows[rows >= self.settings.covered] = -1  # those are compared anyway
         nothing = np.empty((len(queries), 0), np.int64)
-        return Proposal(rows, nothing, nothing, [effort.breadth] * len(queries), np.zeros(len(queries)))
+        return Proposal(rows, nothing, nothing, effort.breadth, np.zeros(len(queries)), embedded)
 
     def breadths(self) -> Iterator[tuple[int, float]]:
         if isinstance(self._core, faiss.IndexIVF):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir_faiss.index.candidates import usable
 from cbir_faiss.index.nearest import QUERY_BLOCK
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.index.rows import Rows
@@ -16,22 +17,20 @@ from cbir_faiss.kernels import kernel
 
 _KS = (10, 100)
 _LONGEST = 20_000
-_MARGINS = {10: 0.6, 100: 0.35}
+_ALLOWANCES = {10: 0.6, 100: 0.35}
 """The share of the allowed misses that the sample may use. The absent rows toughen a top 100 less."""
 _STRICTNESSES = (0.45, 0.52, 0.6, 0.7, 0.85, 1.0, 1.15, 1.3, 1.5, 1.75, 2.1, 2.6, 3.5)
-_LENIENT_MARGIN = 0.5
-"""A strictness below 1 must keep to this share of the allowed misses."""
 _ROUND_COST, _ROUND_LENGTH = 25_000, 48
 """A search opens with lists worth so many nanoseconds and so many candidates, since a further round costs as much.
 
 A third of those lists will do where a margin gives hard queries more.
 """
-_USUAL_LENGTH = 0.3
+_USUAL_LENGTH = 0.4
 """A low quantile of the lengths that queries need, since lengthening seldom takes another call of FAISS."""
 _SPARING_OPENINGS = (1.5, 2.5)
 """Only inverted lists give evidence of breadth, so other kinds of index begin with so many times the fixed effort."""
-_OPENING_MARGIN, _TOUGH_FROM = 0.8, 100_000
-"""Among so many rows, the absent ones make the sample harder than real queries, and it needs no margin."""
+_OPENING_ALLOWANCE, _TOUGH_FROM = 0.8, 100_000
+"""Among so many rows, the absent ones make the sample harder than real queries, and it may use all the misses."""
 _FEWEST_QUERIES = 200
 _NEVER = 2**31 - 1
 
@@ -47,8 +46,8 @@ class _Trial:
 
     def __init__(self, shortlist: Shortlist, rows: Rows, sample: Sample, effort: Effort) -> None:
         def for_queries(part: slice) -> np.ndarray:
-            candidates = shortlist.propose(sample.queries[part], effort).rows
-            return _places(candidates, rows.live, sample.nearest[part], sample.absent[part], _KS[-1])
+            entries = shortlist.propose(sample.queries[part], effort).rows
+            return _places(entries, rows.live, shortlist.homes, sample.nearest[part], sample.absent[part], _KS[-1])
 
         places = np.concatenate(map_blocks(for_queries, len(sample.queries), 2 * QUERY_BLOCK))
         self._places = {k: places[:, :k][sample.is_untied[:, :k]] for k in (1, *_KS)}
@@ -72,7 +71,7 @@ def calibrate(shortlist: Shortlist, rows: Rows, target: float) -> None:
         for way in _ways_to_search(shortlist, sample, k, target):
             settings.openings[k], settings.margins[k], settings.strictness[k] = way
             recalls = sample.searched(shortlist, k, target)[0]
-            least = _least_recall(k, target, way.strictness, rows.live_count)
+            least = _least_recall(k, target, rows.live_count)
             if recalls[k] >= least and (k > 10 or recalls[1] >= target):
                 break
         else:
@@ -81,10 +80,8 @@ def calibrate(shortlist: Shortlist, rows: Rows, target: float) -> None:
         settings.recall |= recalls if k == 10 else {k: recalls[k]}
 
 
-def _least_recall(k: int, target: float, strictness: float, count: int) -> float:
-    if strictness < 1:
-        return 1 - _LENIENT_MARGIN * (1 - target)
-    return 1 - _OPENING_MARGIN * (1 - target) if k == 10 and count < _TOUGH_FROM else target
+def _least_recall(k: int, target: float, count: int) -> float:
+    return 1 - _OPENING_ALLOWANCE * (1 - target) if k == 10 and count < _TOUGH_FROM else target
 
 
 def _ways_to_search(shortlist: Shortlist, sample: Sample, k: int, target: float) -> Iterator[_Way]:
@@ -94,8 +91,8 @@ def _ways_to_search(shortlist: Shortlist, sample: Sample, k: int, target: float)
         breadths, lengths = sample.searched(shortlist, k, target)[1]
         # A search for more than ten is at least as strict as one for ten, so these needs include that strictness.
         known = max(shortlist.settings.strictness[10], 1)
-        least = math.ceil(_ROUND_COST / shortlist.search_cost(1) / (3 if shortlist.takes_margins else 1))
-        lowest = shortlist.settings.strictness[10] if k > 10 else 0 if shortlist.takes_margins else 1
+        least = math.ceil(_ROUND_COST / shortlist.search_cost(1) / (3 if shortlist.adapts else 1))
+        lowest = shortlist.settings.strictness[10] if k > 10 else 0 if shortlist.adapts else 1
         for strictness in (one for one in _STRICTNESSES if one >= lowest):
             needed = np.ceil(strictness / known * breadths).astype(np.int64).clip(min=least)
             margin, breadth = shortlist.margin_for(sample.queries, needed)
@@ -137,7 +134,7 @@ def calibrate_efforts(shortlist: Shortlist, rows: Rows, target: float) -> Sample
             effort = Effort(breadth, int(min(affordable + sample.absent.max(), longest)))
             trial = _Trial(shortlist, rows, sample, effort)
             for k in _KS:
-                length = max(trial.length_for(k, 1 - _MARGINS[k] * (1 - target)), trial.length_for(1, target))
+                length = max(trial.length_for(k, 1 - _ALLOWANCES[k] * (1 - target)), trial.length_for(1, target))
                 cost = search_cost + length * rerank_cost(dim)
                 if length <= min(affordable, longest) and cost < costs[k]:
                     costs[k], efforts[k] = cost, Effort(breadth, length)
@@ -149,17 +146,19 @@ def calibrate_efforts(shortlist: Shortlist, rows: Rows, target: float) -> Sample
 
 
 @kernel
-def _places(candidates: np.ndarray, live: np.ndarray, nearest: np.ndarray, absent: np.ndarray, k: int) -> np.ndarray:
-    places = np.full((len(candidates), k), _NEVER)
-    true_rank = np.full(len(live), -1, np.int16)
-    for query in range(len(candidates)):
+def _places(
+    entries: np.ndarray, live: np.ndarray, homes: np.ndarray, nearest: np.ndarray, absent: np.ndarray, k: int
+) -> np.ndarray:
+    places = np.full((len(entries), k), _NEVER)
+    true_rank, is_partial = np.full(len(live), -1, np.int16), not live.all()
+    for query in range(len(entries)):
         known = nearest[query, : absent[query] + k]
         for rank, row in enumerate(known):
             if row >= 0:
                 true_rank[row] = rank
         place = 0
-        for row in candidates[query]:
-            if row >= 0 and live[row] and not 0 <= true_rank[row] < absent[query]:
+        for row in usable(entries[query : query + 1], live, is_partial, entries.shape[1], homes):
+            if not 0 <= true_rank[row] < absent[query]:
                 if true_rank[row] >= 0:
                     places[query, true_rank[row] - absent[query]] = place
                 place += 1

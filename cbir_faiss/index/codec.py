@@ -21,7 +21,7 @@ PAIR = 2
 BIAS_CODES = 2
 BIAS_DIMS = BIAS_CODES * PAIR
 
-_ALIGNMENT = 0.48  # how far a typical query reaches along its neighbours, seen from the mean
+USUAL_ALIGNMENT = 0.48
 _CODEBOOK_ROWS = 8192
 SPILLED, _SPILL_CHOICES, _SPILL_ASIDE = 0.35, 12, 3.0
 """This share of the rows is kept in two lists. More would lengthen the lists by as much as it saves of them."""
@@ -44,6 +44,8 @@ class Codec:
 
     spill_limit: float = 0.0
     """A row is kept in a second list too if that list's misfit is below this."""
+    alignment: float = USUAL_ALIGNMENT
+    """How far a typical query reaches along its neighbours, seen from the mean."""
 
     def encode(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Each entry's row, list and packed code; and each row's squared distance from its centre along all axes."""
@@ -58,12 +60,8 @@ class Codec:
         rows, lists = _entries(homes, misfits < self.spill_limit)
         words = np.ascontiguousarray(self.codebook.transpose(2, 1, 0))
         codes, overlaps = _encode_residuals(projected[rows], self.router.centres, lists, words)
-        biases = _ALIGNMENT * (norms[rows] - overlaps) - norms[rows] / 2 - self.router.biases[lists]
+        biases = self.alignment * (norms[rows] - overlaps) - norms[rows] / 2 - self.router.biases[lists]
         return rows, lists, codes, biases, gaps + norms - np.einsum("ij,ij->i", projected, projected)
-
-    def queries(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each query as FAISS takes it, and its squared length before the projection."""
-        return projected_queries(embedded, self.projection)
 
     def __post_init__(self) -> None:
         self._scale = float(self.basis[:, 0] @ self.basis[:, 0])
@@ -79,8 +77,10 @@ def balanced_basis(axes: np.ndarray, variances: np.ndarray, dim: int) -> np.ndar
     return np.ascontiguousarray(basis[:, order], np.float32)
 
 
-def train(mean: np.ndarray, basis: np.ndarray, projected: np.ndarray, embedded: np.ndarray, lists: int) -> Codec:
-    """Fit centroids to the shuffled rows `projected`, and the codes to other rows, `embedded`."""
+def train(
+    mean: np.ndarray, basis: np.ndarray, projected: np.ndarray, embedded: np.ndarray, lists: int, pull: float
+) -> Codec:
+    """Fit centroids to the shuffled rows `projected`, and the codes to other rows. `pull` is `Metric.outward_pull`."""
     router = trained_router(projected, lists)
     held_out = (embedded[:_CODEBOOK_ROWS] - mean) @ basis
     homes, _, misfits = _two_homes(held_out, router.centres, router.near(held_out, _SPILL_CHOICES))
@@ -91,7 +91,8 @@ def train(mean: np.ndarray, basis: np.ndarray, projected: np.ndarray, embedded: 
     quantizer.train(held_out[rows] - router.centres[homes])
     codebook = faiss.vector_to_array(quantizer.centroids).reshape(-1, WORDS, PAIR)
 
-    codec = Codec(mean, basis, router, codebook, np.zeros((BIAS_CODES, WORDS), np.float32), spill_limit)
+    levels = np.zeros((BIAS_CODES, WORDS), np.float32)
+    codec = Codec(mean, basis, router, codebook, levels, spill_limit, USUAL_ALIGNMENT * (1 - pull))
     low, high = np.quantile(codec.quantise(embedded)[3], [0.0002, 0.9998])
     step = (high - low) / WORDS
     codec.bias_levels[0] = low + step * (np.arange(WORDS) + 0.5)
@@ -132,6 +133,7 @@ def _two_homes(points: np.ndarray, centres: np.ndarray, near: np.ndarray) -> tup
 
 @kernel
 def projected_queries(embedded: np.ndarray, projection: Projection) -> tuple[np.ndarray, np.ndarray]:
+    """Each query as FAISS takes it, and its squared length before the projection."""
     axes, features, origin, scale = projection
     dim = axes.shape[1]
     queries, norms = np.zeros((len(embedded), dim + BIAS_DIMS), np.float32), np.empty(len(embedded), np.float32)

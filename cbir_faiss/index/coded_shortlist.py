@@ -10,13 +10,14 @@ import numpy as np
 
 from cbir_faiss.index import codec, inverted, routing
 from cbir_faiss.index.axes import principal_axes
-from cbir_faiss.index.merging import merged
+from cbir_faiss.index.candidates import merged
 from cbir_faiss.index.parallel import map_blocks, serial_blas
 from cbir_faiss.index.rows import Selection
 from cbir_faiss.index.shortlist import (
     BYTE_COST,
     CONTENT_AT_ONCE,
     Effort,
+    Opening,
     Proposal,
     Settings,
     Shortlist,
@@ -39,7 +40,7 @@ _ADD_ROWS = 2**21
 
 
 class CodedShortlist(Shortlist):
-    takes_selections = takes_margins = True
+    takes_selections = adapts = True
 
     def __init__(
         self,
@@ -50,15 +51,14 @@ class CodedShortlist(Shortlist):
         basis: np.ndarray,
         groups: np.ndarray | None = None,
         spill_limit: np.ndarray | float = 0.0,
+        alignment: np.ndarray | float = codec.USUAL_ALIGNMENT,
     ) -> None:
         super().__init__(metric, index, settings)
         centres = np.ascontiguousarray(index.quantizer.reconstruct_n(0, index.nlist)[:, : basis.shape[1]])
         words = faiss.vector_to_array(index.pq.centroids).reshape(-1, codec.WORDS, codec.PAIR)
         router = routing.Router(centres, groups, metric.outward_pull)
-        self._codec = codec.Codec(
-            mean, basis, router, words[: -codec.BIAS_CODES], words[-codec.BIAS_CODES :, :, 0], float(spill_limit)
-        )
-        self._forgone = metric.outward_pull * router.biases
+        codebook, bias_levels = words[: -codec.BIAS_CODES], words[-codec.BIAS_CODES :, :, 0]
+        self._codec = codec.Codec(mean, basis, router, codebook, bias_levels, float(spill_limit), float(alignment))
         self._row_cost = (1 + codec.SPILLED) * BYTE_COST * index.code_size / index.nlist
         index.implem = _IN_GIVEN_ORDER
 
@@ -78,7 +78,7 @@ class CodedShortlist(Shortlist):
 
         with serial_blas():
             projected = np.concatenate(map_blocks(project, min(len(rows), _ROWS_PER_LIST * lists), _EMBED_ROWS))
-            fitted = codec.train(mean, basis, projected, embedded[::-1], lists)
+            fitted = codec.train(mean, basis, projected, embedded[::-1], lists, metric.outward_pull)
 
         quantizer, router = faiss.IndexFlatIP(dim + codec.BIAS_DIMS), fitted.router
         quantizer.add(np.pad(np.column_stack([router.centres, router.biases]), [(0, 0), (0, codec.BIAS_DIMS - 1)]))
@@ -88,7 +88,7 @@ class CodedShortlist(Shortlist):
         faiss.copy_array_to_vector(words.ravel(), index.pq.centroids)
         index.by_residual = index.is_trained = True
         settings = Settings(f"PCA{dim},IVF{lists},PQ{len(words)}x4fsr", metric.name, metric.embedding_version)
-        return cls(metric, index, settings, mean, basis, router.groups, fitted.spill_limit)
+        return cls(metric, index, settings, mean, basis, router.groups, fitted.spill_limit, fitted.alignment)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return super().arrays() | {
@@ -96,6 +96,7 @@ class CodedShortlist(Shortlist):
             "basis": self._codec.basis,
             "groups": self._codec.router.groups,
             "spill_limit": np.array(self._codec.spill_limit),
+            "alignment": np.array(self._codec.alignment),
         }
 
     def _take_in(self, matrix: np.ndarray) -> np.ndarray:
@@ -133,36 +134,50 @@ class CodedShortlist(Shortlist):
             codes, numbers = zip(*map_blocks(encode, len(rows), _EMBED_ROWS), strict=True)
         return np.concatenate(codes), np.concatenate(numbers)
 
-    def propose(
-        self,
-        queries: np.ndarray,
-        effort: Effort,
-        among: Selection | None = None,
-        known: Proposal | None = None,
-        margin: float = 0.0,
-    ) -> Proposal:
-        entries = int(effort.length * (1 + codec.SPILLED))
-        if known is not None and known.rows.shape[1] < entries:  # its lists may hold more than it was asked for
-            known = None
-        probed = routing.NO_LISTS if known is None else known.lists
-        breadth = min(effort.breadth, self.widest) - probed.size
-        if known is not None and breadth <= 0:
-            return known
-        points, lists, list_scores, breadths, residuals = _routes(
+    def propose(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> Proposal:
+        return self._scanned(queries, Opening(effort, 0.0, routing.NO_TIERS), among)
+
+    def open(self, queries: np.ndarray, opening: Opening, among: Selection | None) -> list[Proposal]:
+        return self._scanned(queries, opening, among).each()
+
+    def _scanned(self, queries: np.ndarray, opening: Opening, among: Selection | None) -> Proposal:
+        (breadth, length), margin, tiers = opening
+        points, lists, list_scores, residuals = _routes(
             self.metric.map_queries(queries), self._codec.projection, self._codec.router.table, self._addresses,
-            self._forgone, breadth, margin, probed,
+            (breadth, margin, tiers),
         )  # fmt: skip
-        if known is None:
-            found = merged(inverted.scan(self.index, points, lists, list_scores, entries, among))
-            return Proposal(*found, lists, breadths.tolist(), residuals)
-        # Later lists hold few of the best rows, and FAISS's time grows with the number that it keeps.
-        found = merged(inverted.scan(self.index, points, lists, list_scores, entries // 2, among), known[:2])
-        return Proposal(*found, np.concatenate([probed, lists], axis=1), [probed.size + breadth], known.residuals)
+        rows, scores = inverted.scan(self.index, points, lists, list_scores, _entries(length), among)
+        return Proposal(rows, scores, lists, lists.shape[1], residuals, points)
+
+    def widen(self, query: np.ndarray, known: Proposal, effort: Effort, among: Selection | None) -> Proposal:
+        entries, more = _entries(effort.length), min(effort.breadth, self.widest) - known.breadth
+        if known.rows.shape[1] < entries:  # its lists may hold more than it was asked for
+            lists, scores = self._further(known, known.breadth + more, routing.NO_LISTS)
+            found = inverted.scan(self.index, known.points, lists, scores, entries, among)
+        elif more > 0:
+            lists, scores = self._further(known, more, known.lists[0])
+            # Later lists hold few of the best rows, and FAISS's time grows with the number that it keeps.
+            later = inverted.scan(self.index, known.points, lists, scores, entries // 2, among)
+            found, lists = merged(known.rows, known.scores, *later), np.concatenate([known.lists, lists], axis=1)
+        else:
+            return known
+        return Proposal(*found, lists, lists.shape[1], known.residuals, known.points)
+
+    def _further(self, known: Proposal, count: int, probed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        wanted = count, 0.0, routing.NO_TIERS
+        point = known.points[0, : -codec.BIAS_DIMS]
+        lists, scores, _ = routing.chosen(point, 0.0, self._codec.router.table, routing.QUERY_GROUPS, wanted, probed)
+        inverted.announce(self._addresses, lists)
+        return lists[None], scores[None]
 
     def margin_for(self, queries: np.ndarray, breadths: np.ndarray) -> tuple[float, int]:
-        points, breadths = self._codec.queries(self.metric.map_queries(queries))[0], breadths.clip(1, self.widest)
-        margins = self._codec.router.margins(points, breadths.max())
-        margin = float(np.quantile(margins[np.arange(len(points)), breadths - 1], CONTENT_AT_ONCE))
+        points, norms = codec.projected_queries(self.metric.map_queries(queries), self._codec.projection)
+        breadths, router = breadths.clip(1, self.widest), self._codec.router
+        most = int(np.quantile(breadths, 0.95))
+        margins = np.array(
+            [router.margins(*one, most) for one in zip(points[:, : -codec.BIAS_DIMS], norms.tolist(), strict=True)]
+        )
+        margin = float(np.quantile(margins[np.arange(len(points)), breadths.clip(max=most) - 1], CONTENT_AT_ONCE))
         return max(margin, 0.0), math.ceil(np.median((margins <= margin).sum(axis=1)))
 
     def breadths(self) -> Iterator[tuple[int, float]]:
@@ -172,25 +187,33 @@ class CodedShortlist(Shortlist):
         return min(breadth, len(self._codec.router.centres)) * (self._row_cost * self.settings.covered + 250)
 
 
+def _entries(length: int) -> int:
+    """A row may stand in two lists, so FAISS must keep more than the candidates wanted."""
+    return int(length * (1 + codec.SPILLED))
+
+
 @kernel
 def _routes(
     embedded: np.ndarray,
     projection: codec.Projection,
     table: routing.Table,
     addresses: np.ndarray,
-    forgone: np.ndarray,
-    breadth: int,
-    margin: float,
-    probed: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """All that comes before FAISS's scan, in one call: points, their lists with scores and counts, and residuals."""
+    wanted: routing.Wanted,
+) -> tuple[np.ndarray, ...]:
+    """All that comes before FAISS's scan: points; their lists, padded with −1, and their scores; and residuals."""
     points, residuals = codec.projected_queries(embedded, projection)
-    lists, scores, counts = routing.chosen(points, table, routing.QUERY_GROUPS, breadth, margin, probed)
+    routes, widest = [], 0
     for number in range(len(points)):
-        for rank in range(lists.shape[1]):  # the rows' codes count from their list's whole score
-            scores[number, rank] += forgone[lists[number, min(rank, counts[number] - 1)]]
-        residuals[number] -= 2 * scores[number, 0]
+        point, opened, known = points[number, : -codec.BIAS_DIMS], int(routing.QUERY_GROUPS), np.empty(0, np.int64)
+        own_lists, own_scores, residual = routing.chosen(point, float(residuals[number]), table, opened, wanted, known)
+        residuals[number] = residual
+        routes.append((own_lists, own_scores))
+        widest = max(widest, len(own_lists))
+    lists, scores = np.empty((len(points), widest), np.int64), np.empty((len(points), widest), np.float32)
+    for number, (own_lists, own_scores) in enumerate(routes):
+        for rank in range(widest):  # FAISS scales its table by all the scores, so the padding repeats one
+            last = min(rank, len(own_lists) - 1)
+            lists[number, rank], scores[number, rank] = own_lists[rank] if rank == last else -1, own_scores[last]
     if len(points) == 1:
-        lists, scores = lists[:, : counts[0]].copy(), scores[:, : counts[0]].copy()
         inverted.announce(addresses, lists[0])
-    return points, lists, scores, counts, residuals
+    return points, lists, scores, residuals

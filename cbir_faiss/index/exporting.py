@@ -36,14 +36,7 @@ class _ById(FactoryShortlist):
         self._rows = rows
         self.add(rows.matrix, np.flatnonzero(rows.live), rows.ids[rows.live])
 
-    def propose(
-        self,
-        queries: np.ndarray,
-        effort: Effort,
-        among: Selection | None = None,
-        known: Proposal | None = None,
-        margin: float = 0.0,
-    ) -> Proposal:
+    def propose(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> Proposal:
         by_id = super().propose(queries, effort)
         return by_id._replace(rows=self._rows.find(by_id.rows.ravel()).reshape(by_id.rows.shape))
 

@@ -146,19 +146,12 @@ class FactoryShortlist(Shortlist):
                 self.index.add(embedded)
             self.settings.covered += len(embedded)
 
-    def propose(
-        self,
-        queries: np.ndarray,
-        effort: Effort,
-        among: Selection | None = None,
-        known: Proposal | None = None,
-        margin: float = 0.0,
-    ) -> Proposal:
-        embedded, breadths = self.metric.map_queries(queries), [effort.breadth] * len(queries)
+    def propose(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> Proposal:
+        embedded = self.metric.map_queries(queries)
         gaps, lists, residuals = self._routed(embedded, effort.breadth)
         if isinstance(self._searched, faiss.IndexIVFFlat):  # the lists need not be chosen twice
             found = inverted.scan(self._core, embedded, lists, gaps, effort.length)
-            return Proposal(*found, lists, breadths, residuals)
+            return Proposal(*found, lists, effort.breadth, residuals, embedded)
         # A fixed graph's search is as wide as the list asked for, and never ends if that outnumbers its rows.
         asked = effort.length if self.is_extensible else min(max(effort), self._core.ntotal)
         parameters = self._parameters(effort.breadth)
@@ -166,7 +159,7 @@ class FactoryShortlist(Shortlist):
             parameters = faiss.IndexRefineSearchParameters(base_index_params=parameters)
         scores, rows = self._searched.search(embedded, asked, params=parameters)
         found = np.ascontiguousarray(rows[:, : effort.length]), scores[:, : effort.length]
-        return Proposal(*found, lists, breadths, residuals)
+        return Proposal(*found, lists, effort.breadth, residuals, embedded)
 
     def _parameters(self, breadth: int) -> Any:
         if isinstance(self._core, faiss.IndexIVF):

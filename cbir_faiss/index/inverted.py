@@ -8,9 +8,11 @@ import numpy as np
 
 from cbir_faiss.index.rows import Selection
 from cbir_faiss.kernels import kernel
-from cbir_faiss.metrics.prefetch import prefetch_bytes
+from cbir_faiss.metrics.prefetch import prefetch, prefetch_bytes
 
 _ANNOUNCED_CODES, _ANNOUNCED_IDS, _LISTS_WITH_IDS = 1024, 2048, 32
+_VECTOR_BYTES = 24
+"""The usual size of a C++ vector. Its addresses are never read, so another size would only waste a hint."""
 
 
 def homes(index: Any) -> np.ndarray:
@@ -26,17 +28,20 @@ def homes(index: Any) -> np.ndarray:
 
 
 def addresses(index: Any) -> np.ndarray:
-    """(lists, 3): where each list's codes and its ids begin, and its size."""
-    lists, found = index.invlists, np.zeros((index.nlist, 3), np.int64)
+    """(lists, 4): where each list's codes and its ids begin, its size, and where FAISS keeps that size."""
+    lists, found = faiss.downcast_InvertedLists(index.invlists), np.zeros((index.nlist, 4), np.int64)
     for home in range(index.nlist):
         if size := lists.list_size(home):
-            found[home] = int(lists.get_codes(home)), int(lists.get_ids(home)), size
+            found[home, :3] = int(lists.get_codes(home)), int(lists.get_ids(home)), size
+    found[:, 3] = int(lists.ids.data().this) + _VECTOR_BYTES * np.arange(index.nlist)
     return found
 
 
 @kernel
 def announce(addresses: np.ndarray, lists: np.ndarray) -> None:
-    """Ask memory for what FAISS would wait for: each list's first codes, and the ids of the likeliest lists."""
+    """Ask memory for what FAISS would wait for: each list's size and first codes, and the likeliest lists' ids."""
+    for home in lists:
+        prefetch(addresses[home, 3])
     for place in range(len(lists)):
         home = lists[place]
         prefetch_bytes(addresses[home, 0], _ANNOUNCED_CODES * (addresses[home, 2] > 0))

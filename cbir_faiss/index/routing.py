@@ -1,64 +1,89 @@
 """Which inverted lists lie nearest to a point, and how those lists are found in the first place.
 
 Short lists let a search skip more rows, but they are too many to compare with each query. So neighbouring lists form
-groups, and only the lists of the nearest groups are scored.
+groups, and only the lists of the nearest groups are scored. Reading centres is most of that work, so they are kept in
+bytes, and are first compared along their strongest axes alone.
 """
+
+import math
 
 import numpy as np
 
 from cbir_faiss.index.axes import in_bytes
 from cbir_faiss.index.levels import count_within, in_order, leading
 from cbir_faiss.index.parallel import map_blocks
+from cbir_faiss.index.products import WIDTH, integer_product
 from cbir_faiss.kernels import inner_kernel, kernel
-from cbir_faiss.metrics.prefetch import prefetch_bytes
+from cbir_faiss.metrics.prefetch import CACHE_LINE, prefetch_bytes
 
 _GROUP, _UNGROUPED = 16, 256
-QUERY_GROUPS, _ROW_GROUPS = 80, 12
+QUERY_GROUPS, _ROW_GROUPS = 80, 14
 """The fewest groups to open. A row may go to its second nearest list, but a query must not overlook its nearest."""
 _GROUPS_PER_LIST = 0.9
 """A query that wants many lists must open this many groups for each."""
+_HEAD_VARIANCE, _FINALISTS, _MORE_FINALISTS = 0.85, 2.0, 12
+"""The strongest axes carry this share of the centres' variance. They pick so many times the lists wanted, and more."""
 _LEADERS = 12
 """A margin counts from the mean of so many best lists, or a cluster of near-copies would make it too narrow."""
-_FEWEST_SHARE, _MOST_SHARE = 0.5, 6.0
+_FEWEST_SHARE, _MOST_SHARE = 0.4, 6.0
 """Of the usual count of lists, what a query may get by its margin."""
-_GROUPS_AHEAD, _BYTES_AHEAD = 2, 8192
+_GROUPS_AHEAD, _LISTS_AHEAD, _BYTES_AHEAD = 4, 12, 8192
 _POINT_LEVELS = 8191
-NO_LISTS = np.empty((1, 0), np.int64)
+NO_LISTS, NO_TIERS = np.empty(0, np.int64), np.empty((0, 2))
 _LLOYD_ROUNDS, _GROUPING_ROUNDS = 5, 4
 _SPARSE_LIST = 0.2
 """A list with less than this share of the mean size costs more to visit than it tells apart."""
 
 
-type Table = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Centres in bytes, of lists and then of groups; each one's step and bias; and the first list of each group."""
+type Centres = tuple[np.ndarray, np.ndarray]
+"""In bytes; and each one's step, its bias, and the part of that bias which queries forgo."""
+type Table = tuple[Centres, Centres, np.ndarray, np.ndarray]
+"""The lists' centres; the strongest axes of those and then of the groups'; those axes; and each group's first list."""
+type Wanted = tuple[int, float, np.ndarray]
+"""How many lists to choose, as in `Opening`: the usual count, a margin or 0, and tiers."""
 
 
 class Router:
-    """A list's score is q·c − ½‖c‖². Its centre c is kept in bytes, since reading centres is most of the work."""
+    """A list's score is q·c − ½‖c‖², where c is its centre."""
 
     def __init__(self, centres: np.ndarray, groups: np.ndarray | None = None, pull: float = 0.0) -> None:
         """`groups` holds the first list of each group, then the number of lists. Queries forgo a `pull` of ½‖c‖²."""
-        self.centres = centres
+        self.centres, self.biases = centres, _biases(centres)
         self.groups = np.array([0, len(centres)]) if groups is None else groups
         means = np.add.reduceat(centres, self.groups[:-1]) / np.diff(self.groups)[:, None].astype(np.float32)
-        both = np.concatenate([centres, means])
-        (codes, steps), biases = in_bytes(both), -0.5 * np.einsum("ij,ij->i", both, both)
-        self.biases = biases[: len(centres)]
-        self._row_table: Table = codes, np.column_stack([steps, biases]), self.groups
-        self.table: Table = codes, np.column_stack([steps, (1 - pull) * biases]), self.groups
-
-    def choose(self, points: np.ndarray, count: int, known: np.ndarray = NO_LISTS) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's `count` best lists and their scores, in order. One point may have `known` lists to leave out."""
-        return chosen(points, self.table, QUERY_GROUPS, count, 0.0, known)[:2]
+        axes = _strongest_axes(centres) if len(means) > 1 else np.arange(centres.shape[1])
+        parts = centres, np.concatenate([centres.take(axes, axis=1), means.take(axes, axis=1)])
+        self._row_table: Table = _packed(parts[0], 0), _packed(parts[1], 0), axes, self.groups
+        self.table: Table = (
+            (_packed(parts[0], pull), _packed(parts[1], pull), axes, self.groups) if pull else self._row_table
+        )
 
     def near(self, rows: np.ndarray, count: int) -> np.ndarray:
-        """A quicker and rougher choice."""
-        return chosen(rows, self._row_table, _ROW_GROUPS, count, 0.0, NO_LISTS)[0]
+        """Each row's `count` nearest lists, in order, chosen more roughly than for a query."""
+        return _nearest_lists(rows, self._row_table, min(count, len(self.centres)))
 
-    def margins(self, points: np.ndarray, count: int) -> np.ndarray:
-        """How far the score of each of the `count` best lists lies below those of the very best."""
-        scores = self.choose(points, count)[1]
-        return scores[:, :_LEADERS].mean(axis=1, keepdims=True) - scores
+    def margins(self, point: np.ndarray, norm: float, count: int) -> np.ndarray:
+        """The margin at which a query would get each of its `count` best lists."""
+        lists, scores, residual = chosen(point, norm, self.table, QUERY_GROUPS, (count, 0.0, NO_TIERS), NO_LISTS)
+        scores -= self.table[0][1][lists, 2]
+        return (scores[:_LEADERS].mean() - scores) / math.sqrt(max(residual, 1e-12))
+
+
+def _biases(centres: np.ndarray) -> np.ndarray:
+    return -0.5 * np.einsum("ij,ij->i", centres, centres)
+
+
+def _packed(centres: np.ndarray, pull: float) -> Centres:
+    (codes, steps), biases = in_bytes(centres), _biases(centres)
+    codes = np.pad(codes, [(0, 0), (0, -codes.shape[1] % WIDTH)])
+    return codes, np.column_stack([steps, (1 - pull) * biases, pull * biases])
+
+
+def _strongest_axes(centres: np.ndarray) -> np.ndarray:
+    variances = centres[:: len(centres) // 1024 + 1].var(axis=0)
+    order = np.argsort(-variances)
+    needed = variances[order].cumsum().searchsorted(_HEAD_VARIANCE * variances.sum()) + 1
+    return np.sort(order[: max(CACHE_LINE, WIDTH * math.ceil(needed / WIDTH))])
 
 
 def trained_router(points: np.ndarray, count: int) -> Router:
@@ -106,60 +131,109 @@ def _move_to_means(centres: np.ndarray, points: np.ndarray, homes: np.ndarray) -
 
 
 @kernel
-def chosen(
-    points: np.ndarray, table: Table, opened: int, usual: int, margin: float, known: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each point's best lists in order, padded with −1; their scores; and how many they are.
+def _nearest_lists(rows: np.ndarray, table: Table, count: int) -> np.ndarray:
+    lists, wanted, known = np.empty((len(rows), count), np.int64), (count, 0.0, np.empty((0, 2))), np.empty(0, np.int64)
+    for row in range(len(rows)):
+        for rank, home in enumerate(chosen(rows[row], 0.0, table, int(_ROW_GROUPS), wanted, known)[0]):
+            lists[row, rank] = home
+    return lists
 
-    Without a margin they are `usual` in number. With one, they are those that score within it of the very best.
+
+@kernel
+def chosen(
+    point: np.ndarray, norm: float, table: Table, opened: int, wanted: Wanted, known: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """A point's best lists in order, but for the `known` ones; their whole scores; and the point's residual.
+
+    `norm` is its squared length before it was projected, and `opened` the fewest groups to open.
     """
-    codes, terms, groups = table
+    centres, heads, axes, groups = table
     list_count = groups[-1]
-    most = min(int(_MOST_SHARE * usual) if margin else usual, list_count - known.size)
-    least = min(int(_FEWEST_SHARE * usual) + 1, most) if margin else most
-    lists, scores = np.empty((len(points), most), np.int64), np.empty((len(points), most), np.float32)
-    counts, levels = np.empty(len(points), np.int64), np.empty(codes.shape[1], np.int16)
-    seen, seen_scores = np.empty(list_count, np.int64), np.empty(list_count, np.float32)
+    levels, head = np.zeros(centres[0].shape[1], np.int16), np.zeros(heads[0].shape[1], np.int16)
+    step = _rounded(point, levels)
+    for place in range(len(axes)):
+        head[place] = levels[axes[place]]
     group_scores = np.empty(len(groups) - 1, np.float32)
-    for number in range(len(points)):
-        step = _rounded(points[number], levels)
-        _score(levels, step, codes, terms, list_count, group_scores)
-        order = in_order(group_scores, leading(group_scores, max(opened, most + known.size)))
-        total, count, wanted = 0, least, max(opened, int(_GROUPS_PER_LIST * (least + known.size)))
-        for place in range(len(order)):
-            if place + _GROUPS_AHEAD < len(order):
-                ahead = order[place + _GROUPS_AHEAD]
-                size = (groups[ahead + 1] - groups[ahead]) * codes.shape[1]
-                prefetch_bytes(np.intp(codes.ctypes.data) + groups[ahead] * codes.shape[1], min(size, _BYTES_AHEAD))
-            first, stop = groups[order[place]], groups[order[place] + 1]
-            _score(levels, step, codes, terms, first, seen_scores[total : total + stop - first])
-            for home in range(first, stop):
-                seen[total] = home
-                total += 1
-            if place + 1 >= min(wanted, len(order)):
-                if margin:
-                    count = min(max(count_within(seen_scores[:total], _LEADERS, margin), least), most)
-                wanted = int(_GROUPS_PER_LIST * count)
-                if place + 1 >= wanted and total >= count + known.size:
-                    break
-        if known.size:
-            total = _without(known[0], list_count, seen, seen_scores, total)
-        places = in_order(seen_scores, leading(seen_scores[:total], count))
-        for rank in range(most):  # FAISS scales its table by all the scores, so the padding repeats one
-            place = places[min(rank, count - 1)]
-            lists[number, rank], scores[number, rank] = seen[place] if rank < count else -1, seen_scores[place]
-        counts[number] = count
-    return lists, scores, counts
+    for group in range(len(group_scores)):
+        group_scores[group] = _score(head, step, heads, list_count + group)
+    most = len(known) + (int(_MOST_SHARE * wanted[0]) if wanted[1] or len(wanted[2]) else wanted[0])
+    order = in_order(group_scores, leading(group_scores, max(opened, most)))
+
+    seen, scores = np.empty(list_count, np.int64), np.empty(list_count, np.float32)
+    total, count, opened = 0, wanted[0], max(opened, int(_GROUPS_PER_LIST * len(known)))
+    for place in range(len(order)):
+        if place + _GROUPS_AHEAD < len(order):
+            _announce(heads, groups[order[place + _GROUPS_AHEAD]], groups[order[place + _GROUPS_AHEAD] + 1])
+        for home in range(groups[order[place]], groups[order[place] + 1]):
+            seen[total], scores[total] = home, _score(head, step, heads, home)
+            total += 1
+        if place + 1 >= min(opened, len(order)):
+            count = _count(scores[:total], _residual(levels, step, norm, centres, seen, scores[:total]), wanted)
+            opened = int(_GROUPS_PER_LIST * count)
+            if place + 1 >= opened and total >= count + len(known):
+                break
+    if len(known):
+        total = _without(known, list_count, seen, scores, total)
+
+    if len(head) < len(levels):
+        finalists = leading(scores[:total], int(_FINALISTS * count) + _MORE_FINALISTS)
+        total = len(finalists)
+        for place in range(total):
+            seen[place] = seen[finalists[place]]
+        for place in range(-_LISTS_AHEAD, total):
+            if place + _LISTS_AHEAD < total:
+                _announce(centres, seen[place + _LISTS_AHEAD], seen[place + _LISTS_AHEAD] + 1)
+            if place >= 0:
+                scores[place] = _score(levels, step, centres, seen[place])
+    residual = _residual(levels, step, norm, centres, seen, scores[:total])
+    count = min(_count(scores[:total], residual, wanted), total)
+    places = in_order(scores, leading(scores[:total], count))
+    lists, whole_scores = np.empty(count, np.int64), np.empty(count, np.float32)
+    for rank in range(count):
+        lists[rank] = seen[places[rank]]
+        whole_scores[rank] = scores[places[rank]] + centres[1][lists[rank], 2]
+    return lists, whole_scores, residual
+
+
+@kernel
+def _count(scores: np.ndarray, residual: float, wanted: Wanted) -> int:
+    usual, margin, tiers = wanted
+    count, factor = usual, 1.0
+    if margin:
+        within = count_within(scores, _LEADERS, margin * math.sqrt(max(residual, 0.0)))
+        count = max(within, int(_FEWEST_SHARE * usual) + 1)
+    for tier in range(len(tiers)):
+        factor = tiers[tier, 1] if residual >= tiers[tier, 0] else factor
+    return int(min(count * factor, _MOST_SHARE * usual))
+
+
+@kernel
+def _residual(
+    levels: np.ndarray, step: np.float32, norm: float, centres: Centres, lists: np.ndarray, scores: np.ndarray
+) -> float:
+    """The squared distance from the centre of the list that scores best."""
+    best = 0
+    for place in range(len(scores)):
+        best = place if scores[place] > scores[best] else best
+    return norm - 2 * (_score(levels, step, centres, lists[best]) + centres[1][lists[best], 2])
+
+
+@kernel
+def _announce(centres: Centres, first: int, stop: int) -> None:
+    codes, terms = centres
+    size = (stop - first) * codes.shape[1] + CACHE_LINE - 1
+    prefetch_bytes(np.intp(codes.ctypes.data) + first * codes.shape[1], min(size, _BYTES_AHEAD))
+    prefetch_bytes(np.intp(terms.ctypes.data) + first * terms.strides[0], (stop - first) * terms.strides[0])
 
 
 @inner_kernel
 def _rounded(point: np.ndarray, levels: np.ndarray) -> np.float32:
     """Fills `levels` with the point in integers, whose products are quicker, and returns their step."""
     largest = np.float32(1e-30)
-    for column in range(len(levels)):
+    for column in range(len(point)):
         largest = max(largest, abs(point[column]))
     step = largest / np.float32(_POINT_LEVELS)
-    for column in range(len(levels)):
+    for column in range(len(point)):
         levels[column] = np.int16(np.rint(point[column] / step))
     return step
 
@@ -176,13 +250,9 @@ def _without(known: np.ndarray, list_count: int, lists: np.ndarray, scores: np.n
     return left
 
 
-@inner_kernel
-def _score(
-    levels: np.ndarray, step: np.float32, codes: np.ndarray, terms: np.ndarray, first: int, scores: np.ndarray
-) -> None:
-    """Of consecutive centres, from the `first` on."""
-    for place in range(len(scores)):
-        centre, product = np.uint64(first + place), np.int32(0)
-        for column in range(len(levels)):
-            product = np.int32(product + np.int32(levels[column]) * np.int32(codes[centre, column]))
-        scores[place] = step * terms[centre, 0] * np.float32(product) + terms[centre, 1]
+@kernel
+def _score(levels: np.ndarray, step: np.float32, centres: Centres, number: int) -> np.float32:
+    (codes, terms), row = centres, np.uint64(number)
+    centre = np.intp(codes.ctypes.data) + number * len(levels)
+    product = integer_product(np.intp(levels.ctypes.data), centre, len(levels))
+    return step * terms[row, 0] * np.float32(product) + terms[row, 1]

@@ -29,7 +29,7 @@ class Sample:
         distances, self.nearest = scan(metric, rows, self.queries, horizon + _DEEPEST + 1, rows.everything, numbers)
         # A near-copy is much closer than the rows at the horizon. A few rows always count as such.
         excess = distances - distances[:, :1]
-        fewest = int(np.clip(math.sqrt(rows.live_count) / 10, 2, 20))
+        fewest = int(np.clip(math.sqrt(rows.live_count) / 10, 2, 10))
         self.absent = (excess < excess[:, horizon : horizon + 1] / 3).sum(axis=1).clip(fewest, horizon)
         """How many of each query's `nearest` are treated as absent."""
         self.truth = np.take_along_axis(distances, self.absent[:, None] + np.arange(_DEEPEST), axis=1)

@@ -29,22 +29,41 @@ class Effort(NamedTuple):
         return Effort(math.ceil(factor * self.breadth), math.ceil(factor * self.length))
 
 
+class Opening(NamedTuple):
+    """How a search begins. Only an index that `adapts` looks beyond `effort`."""
+
+    effort: Effort
+    margin: float
+    """Unless it is 0, a query gets the lists that score within so much of its best, times the root of its residual."""
+    tiers: np.ndarray
+    """A row for each tier of queries: its least residual, and a factor for its lists."""
+
+
 class Proposal(NamedTuple):
-    """What FAISS proposes for some queries. Each field has one row per query."""
+    """What FAISS proposes for some queries. Each array has one row per query."""
 
     rows: np.ndarray
-    """Row numbers, the likeliest first, padded with −1."""
+    """Row numbers, the likeliest first, padded with −1. A row that is in two lists may stand twice."""
     scores: np.ndarray
     lists: np.ndarray
     """The lists that were probed, the likeliest first, padded with −1. An index without lists gives no columns."""
-    breadths: list[int]
-    """How widely each query was searched."""
+    breadth: int
+    """The greatest of any query."""
     residuals: np.ndarray
     """How much of each query the index cannot represent, as a squared length."""
+    points: np.ndarray
+    """The queries as FAISS took them."""
 
-    def for_query(self, place: int) -> Proposal:
-        part, breadth = slice(place, place + 1), self.breadths[place]
-        return Proposal(self.rows[part], self.scores[part], self.lists[part, :breadth], [breadth], self.residuals[part])
+    def each(self) -> list[Proposal]:
+        """One for each query."""
+        if len(self.rows) == 1:
+            return [self]
+        rows, scores, lists, breadth, residuals, points = self
+        breadths = (breadth - (lists < 0).sum(axis=1)).tolist()
+        parts = ((slice(place, place + 1), own) for place, own in enumerate(breadths))
+        return [
+            Proposal(rows[one], scores[one], lists[one, :own], own, residuals[one], points[one]) for one, own in parts
+        ]
 
 
 @dataclasses.dataclass
@@ -64,7 +83,7 @@ class Settings:
     openings: dict[int, Effort] = dataclasses.field(default_factory=dict)
     """For the same k: the effort with which a search begins. Without them, it begins with `efforts`."""
     margins: dict[int, float] = dataclasses.field(default_factory=dict)
-    """For the same k: a search begins with the lists that score within so much of the best. 0 means the opening's."""
+    """For the same k: the `Opening.margin`."""
     strictness: dict[int, float] = dataclasses.field(default_factory=dict)
     """How many times as deep as usual a search must look."""
     recall: dict[int, float] = dataclasses.field(default_factory=dict)
@@ -103,8 +122,8 @@ def margin_at(k: int, calibrated: dict[int, float]) -> float:
 class Shortlist(ABC):
     takes_selections: ClassVar[bool] = False
     """Whether `propose` can keep to a selection. FAISS supports that for some kinds of index only."""
-    takes_margins: ClassVar[bool] = False
-    """Whether it can give each query a breadth of its own."""
+    adapts: ClassVar[bool] = False
+    """Whether `open` gives each query an effort of its own."""
 
     def __init__(self, metric: Metric, index: Any, settings: Settings) -> None:
         self.metric = metric
@@ -146,18 +165,16 @@ class Shortlist(ABC):
     def _homes(self) -> np.ndarray: ...
 
     @abstractmethod
-    def propose(
-        self,
-        queries: np.ndarray,
-        effort: Effort,
-        among: Selection | None = None,
-        known: Proposal | None = None,
-        margin: float = 0.0,
-    ) -> Proposal:
-        """See `takes_selections` for `among`, and `margin_for` for `margin`.
+    def propose(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> Proposal:
+        """The same effort for all. See `takes_selections` for `among`."""
 
-        `known`, for one query, is a narrower search that may be built on.
-        """
+    def open(self, queries: np.ndarray, opening: Opening, among: Selection | None) -> list[Proposal]:
+        """The first proposal for each query."""
+        return self.propose(queries, opening.effort, among).each()
+
+    def widen(self, query: np.ndarray, known: Proposal, effort: Effort, among: Selection | None) -> Proposal:
+        """A greater effort for one query, which may build on what is `known`."""
+        return self.propose(query, effort, among)
 
     def margin_for(self, queries: np.ndarray, breadths: np.ndarray) -> tuple[float, int]:
         """How to give most of these queries the breadth that they need at once: a margin, and the usual breadth.

@@ -118,13 +118,12 @@ def test_the_stated_recall_is_measured_again_when_rows_are_replaced(index):
 
 def test_a_sample_tells_a_sound_shortlist_from_a_broken_one(index):
     assert index.sampled_recall() == index.sampled_recall() >= 0.985
-    propose = index.shortlist.propose
+    opened = index.shortlist.open
 
     def forgetful(*arguments):
-        proposal = propose(*arguments)
-        return proposal._replace(rows=np.where(proposal.rows % 10, proposal.rows, -1))
+        return [one._replace(rows=np.where(one.rows % 10, one.rows, -1)) for one in opened(*arguments)]
 
-    index.shortlist.propose = forgetful
+    index.shortlist.open = forgetful
     assert index.sampled_recall() < index.least_sampled_recall()
 
 

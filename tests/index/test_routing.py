@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cbir_faiss as cbir
-from cbir_faiss.index import levels, routing
+from cbir_faiss.index import candidates, levels, products, routing
 from cbir_faiss.index.shortlist import Effort
 
 
@@ -30,20 +30,45 @@ def router():
     return routing.trained_router(clustered(40_000), 4000)
 
 
+def choose(router, point, count, margin=0.0, tiers=routing.NO_TIERS, known=routing.NO_LISTS):
+    return routing.chosen(point, float(point @ point), router.table, 80, (count, margin, tiers), known)
+
+
 def test_grouped_lists_are_chosen_nearly_as_if_all_were_scored(router):
     queries = clustered(200, 1)
     exact = queries @ router.centres.T + router.biases
-    lists, scores = router.choose(queries, 30)
+    lists, scores, residuals = map(np.array, zip(*(choose(router, query, 30) for query in queries), strict=True))
     assert len(router.groups) > 200
     assert scores == pytest.approx(np.take_along_axis(exact, lists, axis=1), abs=0.5)
+    assert residuals == pytest.approx((queries**2).sum(axis=1) - 2 * exact.max(axis=1), abs=1)
     best = np.argsort(-exact, axis=1)[:, :10]
     assert (best[:, :, None] == lists[:, None]).any(axis=2).mean() > 0.99
 
 
+@pytest.mark.parametrize("decay", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("dim", [80, 208])
+def test_the_strongest_axes_find_the_lists_whatever_the_spectrum(dim, decay):
+    random = np.random.default_rng(0)
+    spreads = random.permutation(np.arange(1, dim + 1) ** -decay)
+    centres, queries = ((random.normal(size=(count, dim)) * spreads).astype(np.float32) for count in (1000, 100))
+    router = routing.Router(centres, np.arange(0, 1001, 20))
+    best = np.argsort(-(queries @ centres.T + router.biases), axis=1)[:, :10]
+    found = [np.isin(own, choose(router, query, 40)[0]) for query, own in zip(queries, best, strict=True)]
+    assert np.mean(found) > 0.995
+
+
+@given(st.integers(0, 2**32), st.integers(0, 12))
+def test_integer_products_are_exact(seed, blocks):
+    random, length = np.random.default_rng(seed), blocks * products.WIDTH
+    words, codes = random.integers(-8191, 8192, length, np.int16), random.integers(-127, 128, (2, length), np.int8)
+    score = routing._score(words, np.float32(1), (codes, np.float32([[1, 0, 0]] * 2)), 1)
+    assert score == np.float32(words.astype(int) @ codes[1])
+
+
 def test_further_choices_reach_every_list_once(router):
-    query = clustered(1, 2)
-    first = router.choose(query, 100)[0]
-    assert sorted([*first[0], *router.choose(query, 5000, first)[0][0]]) == list(range(4000))
+    (query,) = clustered(1, 2)
+    first = choose(router, query, 100)[0]
+    assert sorted([*first, *choose(router, query, 5000, known=first)[0]]) == list(range(4000))
 
 
 @given(st.lists(st.integers(-50, 50), min_size=1), st.integers(1, 12), st.integers(0, 40))
@@ -55,9 +80,33 @@ def test_the_count_within_a_margin_of_the_best(values, leaders, margin):
 
 def test_a_margin_gives_more_lists_to_a_query_between_the_clusters(router):
     inside, between = clustered(50, 4), 0.1 * clustered(50, 5)
-    lists, _, counts = routing.chosen(np.vstack([inside, between]), router.table, 80, 40, 3.0, routing.NO_LISTS)
-    assert ((lists >= 0).sum(axis=1) == counts).all() and counts.min() >= 20 and counts.max() <= 240
+    counts = np.array([len(choose(router, point, 40, 1.0)[0]) for point in np.vstack([inside, between])])
+    assert counts.min() >= 16 and counts.max() <= 240
     assert counts[50:].mean() > 3 * counts[:50].mean()
+
+
+def test_a_query_gets_the_lists_of_the_last_tier_that_its_residual_reaches(router):
+    (point,) = clustered(1, 4)
+    residual = choose(router, point, 40)[2]
+    for limits, count in [((2, 3), 40), ((0.5, 2), 60), ((0.2, 0.5), 100)]:
+        tiers = np.column_stack([residual * np.array(limits), [1.5, 2.5]])
+        assert len(choose(router, point, 40, tiers=tiers)[0]) == count
+
+
+@given(st.lists(st.integers(-1, 30), min_size=1), st.sets(st.integers(0, 24)), st.integers(1, 40))
+def test_the_usable_candidates_are_the_first_different_ones_that_are_allowed(entries, banned, most):
+    allowed = ~np.isin(np.arange(25), list(banned))
+    rows = candidates.usable(np.array([entries]), allowed, True, most, np.zeros((25, 2), np.int32))
+    assert rows.tolist() == [row for row in dict.fromkeys(entries) if 0 <= row < 25 and allowed[row]][:most]
+
+
+@given(st.lists(st.integers(0, 500), unique=True), st.lists(st.integers(0, 500), unique=True))
+def test_no_row_is_measured_twice_in_whatever_order_it_returns(rows, earlier):
+    rows, earlier = np.array(rows, np.int64), np.array(earlier, np.int64)
+    known, unknown = candidates.recalled(rows, earlier, earlier[None].astype(np.float32))
+    was_measured = np.isin(rows, earlier)
+    assert unknown.tolist() == np.flatnonzero(~was_measured).tolist()
+    assert (known[0, was_measured] == rows[was_measured]).all()
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "spatial"])
@@ -83,15 +132,16 @@ def test_a_repeated_search_sees_every_change():
 
 def test_rows_that_are_all_alike_can_be_routed():
     router = routing.trained_router(np.ones((9000, 32), np.float32), 300)
-    assert len(set(router.choose(np.zeros((1, 32), np.float32), 300)[0][0])) == 300
+    assert len(set(choose(router, np.zeros(32, np.float32), 300)[0])) == 300
 
 
-def test_a_row_in_two_lists_is_proposed_once():
+def test_a_row_in_two_lists_is_a_candidate_once():
     index = cbir.MetricIndex.over("euclidean", clustered(12_000))
     index.build()
     shortlist, query = index.shortlist, index.metric.checked(clustered(1, 3))
     assert (shortlist.homes[:, 0] != shortlist.homes[:, 1]).mean() > 0.2
-    narrow = shortlist.propose(query, Effort(2, 40_000))
-    for known in (None, narrow):
-        rows = shortlist.propose(query, Effort(shortlist.widest, 40_000), None, known).rows[0]
-        assert sorted(rows[rows >= 0]) == list(range(12_000))
+    whole = Effort(shortlist.widest, 40_000)
+    widened = [shortlist.widen(query, shortlist.propose(query, Effort(2, n)), whole, None) for n in (10, 40_000)]
+    for proposal in [shortlist.propose(query, whole), *widened]:
+        rows = candidates.usable(proposal.rows, np.ones(12_000, bool), False, 40_000, shortlist.homes)
+        assert sorted(rows) == list(range(12_000))

@@ -1,0 +1,64 @@
+"""How far a search must look: at first, by its query's residual, and then by the evidence of its candidates."""
+
+import bisect
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from cbir_faiss.index.shortlist import Effort, Settings
+
+_LIST_DEPTHS, _PLACE_DEPTHS = 11.0, 10.0
+"""At a target of 0.99, a search must reach this many times as deep as its nearest candidates lay."""
+_AFTER_MARGIN = 0.75
+"""A familiar query whose lists were chosen by a margin needs only this share of that depth in lists."""
+_ROUGH = Effort(6, 20)
+"""An odd query counts so much of a depth twice, in lists and in places. More shows the difficulty itself."""
+_ALIEN = 2
+"""A query whose residual is so many times a stray's has nothing in common with the rows."""
+_HEAD_START, _UNUSUAL_HEAD_START = 0.85, 1.4
+"""Queries that must look deeper begin with more lists, by these factors on the root of how much deeper."""
+_NEVER = 1e30
+
+
+class Tier(IntEnum):
+    """How well the index represents a query."""
+
+    FAMILIAR = 0
+    UNFAMILIAR = 1
+    UNUSUAL = 2
+    ALIEN = 3
+
+
+class Demands:
+    def __init__(self, settings: Settings, k: int, target: float, may_ease: bool) -> None:
+        """With `may_ease`, a familiar query gets the strictness that calibration found, even one below 1."""
+        self.witnesses = max(20, k + min(k, 100))
+        usual, stray = settings.usual_residual, settings.stray_residual
+        self._limits = (usual, (usual + stray) / 2, _ALIEN * stray) if usual > 0 < stray else (-_NEVER, _NEVER, _NEVER)
+        """The least residual of each tier after the first."""
+        calibrated = max(settings.strictness.get(10, 1), settings.strictness.get(100, 1) if k > 10 else 0)
+        self._full = _depths(max(calibrated, 1), target)
+        self._eased = _depths(calibrated, target, _AFTER_MARGIN) if may_ease else self._full
+
+    def head_starts(self) -> np.ndarray:
+        """As `Opening.tiers`."""
+        deeper = math.sqrt(self._full[0] / self._eased[0])
+        factors = max(1, _HEAD_START * deeper), _UNUSUAL_HEAD_START * deeper
+        return np.column_stack([self._limits[:2], factors])
+
+    def tier(self, residuals: np.ndarray) -> int:
+        return bisect.bisect(self._limits, residuals.item())
+
+    def needs(self, list_depth: float, depth: float, tier: int, is_odd: bool) -> tuple[float, float]:
+        """In lists and in usable candidates, given `evidence.depths`."""
+        if is_odd:
+            list_depth, depth = list_depth + min(list_depth, _ROUGH.breadth), depth + min(depth, _ROUGH.length)
+        lists, places = self._full if is_odd or tier else self._eased
+        return lists * list_depth, self.witnesses + places * depth
+
+
+def _depths(strictness: float, target: float, share_of_lists: float = 1) -> tuple[float, float]:
+    """In lists and in places. Collections differ far more in the first, so strictness counts more there."""
+    for_target = (0.01 / max(1 - target, 1e-6)) ** 0.4
+    return for_target * strictness * share_of_lists * _LIST_DEPTHS, for_target * math.sqrt(strictness) * _PLACE_DEPTHS
