@@ -25,7 +25,11 @@ EMPHASIS = [1.5, 1.7, 1.7, 0.8, 0.8, 0.8, 1, 1, 0.7, 0.7, 0.5, 0.5, 0.6, 0.5]
 
 
 def fit_codebook(pictures: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    scales = (planes for packed in pictures[::4] for planes in pyramid.pyramid(packed))
+    scales = []
+    for packed in pictures[::4]:
+        scales.append(pyramid.opponents(packed))
+        for _ in range(1, pyramid.SCALES):
+            scales.append(pyramid.halved(scales[-1]))
     sample = np.hstack([patches.patch_statistics(planes)[0][:, ::37] for planes in scales]).T
     units = (EMPHASIS / sample.std(axis=0)).astype(np.float32)
     means = faiss.Kmeans(patches.STATISTICS, WORDS, niter=25, seed=1, max_points_per_centroid=4000)

@@ -112,7 +112,9 @@ def _count(bins: np.ndarray, size: int) -> np.ndarray:
             counts[table, flat[np.uint64(4 * index + table)]] += 1
     for index in range(4 * quarter, flat.size):
         counts[0, flat[index]] += 1
-    return counts[0] + counts[1] + counts[2] + counts[3]
+    for color in range(size):
+        counts[0, color] += counts[1, color] + counts[2, color] + counts[3, color]
+    return counts[0]
 
 
 @kernel

@@ -110,11 +110,10 @@ def adjacent_pairs(context: ImageContext, levels: Levels, regions: int) -> Adjac
 @kernel
 def _adjacent_pairs(bins: np.ndarray, areas: np.ndarray, regions: int) -> tuple[np.ndarray, ...]:
     height, width = bins.shape
-    colors = np.flatnonzero(areas)
-    size = len(colors)
-    number = np.zeros(len(areas), np.uint16)
-    for position in range(size):
-        number[colors[position]] = position
+    colors, number, size = np.empty(len(areas), np.int64), np.empty(len(areas), np.uint16), 0
+    for color in range(len(areas)):
+        colors[size], number[color] = color, size
+        size += areas[color] > 0
     numbered = np.empty_like(bins)
     for y in range(height):
         for x in range(width):
@@ -145,7 +144,7 @@ def _adjacent_pairs(bins: np.ndarray, areas: np.ndarray, regions: int) -> tuple[
             present[region, a] = total > 0
         present[region, numbered[top, left]] = True  # a one-pixel region has no pairs
         inner_top, inner_left = top, left
-    return colors, pairs, present
+    return colors[:size], pairs, present
 
 
 @kernel
@@ -159,13 +158,14 @@ def _count_pairs(counts: np.ndarray, numbered: np.ndarray, y: int, down: int, st
 def _features(colors: np.ndarray, pairs: np.ndarray, present: np.ndarray, steps: int, bins: int) -> np.ndarray:
     size = len(colors)
     transitions = _transitions(pairs, present)
-    walk = np.zeros(transitions.shape[2], np.float32)
-    following = np.zeros_like(walk)
-    walk[:size] = 1 / size
-    visits = walk.copy()
+    width = transitions.shape[2]
+    walk, following, visits = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
+    for b in range(width):
+        walk[b] = visits[b] = 1 / size if b < size else 0
     for _ in range(steps):
         for region in range(len(transitions)):
-            following[:] = 0
+            for b in range(width):
+                following[b] = 0
             for a in range(0, transitions.shape[1], 4):
                 w0, w1, w2, w3 = walk[a], walk[a + 1], walk[a + 2], walk[a + 3]
                 for b in range(len(walk)):
@@ -176,7 +176,8 @@ def _features(colors: np.ndarray, pairs: np.ndarray, present: np.ndarray, steps:
                         + w3 * transitions[region, a + 3, b]
                     )
             walk, following = following, walk
-        visits += walk
+        for b in range(width):
+            visits[b] += walk[b]
 
     trace = 0
     for a in range(size):

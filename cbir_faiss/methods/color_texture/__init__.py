@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from cbir_faiss.kernels import copy_into, kernel
+from cbir_faiss.kernels import kernel
 from cbir_faiss.methods.base import ColorMap, Method
 from cbir_faiss.methods.color_texture import colors
 from cbir_faiss.methods.color_texture.features import measure
@@ -62,13 +62,16 @@ def descriptor(packed: np.ndarray, constants: Constants) -> np.ndarray:
 @kernel
 def _project(features: np.ndarray, projection: np.ndarray, steps: np.ndarray, histogram: np.ndarray) -> np.ndarray:
     """`projection` holds bytes, and `steps` each of its rows' scale. The result has unit length."""
-    result = np.empty(len(projection) + len(histogram), np.float32)
+    result, squared = np.empty(len(projection) + len(histogram), np.float32), np.float32(0)
     for row in range(len(projection)):
         total = np.float32(0)
         for column in range(len(features)):
             total += np.float32(projection[row, column]) * features[column]
         result[row] = total * steps[row]
-    projected = result[: len(projection)]
-    projected /= np.sqrt((projected**2).sum())
-    copy_into(result[len(projection) :], np.float32(_COLOR_WEIGHT) * histogram)
-    return result / np.float32(np.sqrt(1 + _COLOR_WEIGHT**2))
+        squared += result[row] * result[row]
+    length = np.float32(np.sqrt(1 + _COLOR_WEIGHT**2))
+    for row in range(len(projection)):
+        result[row] /= np.sqrt(squared) * length
+    for color in range(len(histogram)):
+        result[len(projection) + color] = np.float32(_COLOR_WEIGHT) * histogram[color] / length
+    return result

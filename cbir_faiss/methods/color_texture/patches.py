@@ -8,6 +8,7 @@ from cbir_faiss.methods.color_texture.pyramid import center_weights
 STATISTICS = 14
 """Mean and spread of three channels; gradient strength, direction and sharpness; height in the picture."""
 REGIONS = 4
+LAYOUT = 2 * REGIONS * (STATISTICS - 1)
 _SUMS = 14
 _CELL = 2
 _PATCH = 3
@@ -91,10 +92,16 @@ def add_residuals(
 ) -> None:
     """Add each patch to its nearest word's row of `pooled`: its residual, then its share of the weight."""
     f32 = np.float32
-    count, total = len(weights), weights.sum()
-    best, nearest = np.full(count, f32(-3e38)), np.zeros(count, np.uint32)
+    count, total = len(weights), f32(0)
+    best, nearest, direction = np.empty(count, f32), np.empty(count, np.uint32), np.empty(STATISTICS, f32)
+    for patch in range(count):
+        best[patch], nearest[patch] = f32(-3e38), 0
+        total += weights[patch]
     for word in range(len(words)):
-        direction, half_norm = words[word] * units, f32(0.5) * (words[word] ** 2).sum()
+        half_norm = f32(0)
+        for kind in range(STATISTICS):
+            direction[kind] = words[word, kind] * units[kind]
+            half_norm += f32(0.5) * words[word, kind] * words[word, kind]
         for patch in range(count):
             score = -half_norm
             for kind in range(STATISTICS):
@@ -109,11 +116,10 @@ def add_residuals(
 
 
 @inner_kernel
-def layout(statistics: np.ndarray, weights: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """(2, 4, STATISTICS − 1): each statistic's mean and spread at the top, bottom, centre and rim."""
+def put_layout(target: np.ndarray, statistics: np.ndarray, weights: np.ndarray, units: np.ndarray) -> None:
+    """Begins `target` with each statistic's mean, and then its spread, at the top, bottom, centre and rim."""
     f32 = np.float32
     count = len(weights)
-    moments = np.zeros((2, REGIONS, STATISTICS - 1), f32)
     members = np.empty((REGIONS, count), f32)
     for patch in range(count):
         depth = f32(2) * statistics[STATISTICS - 1, patch] - f32(1)
@@ -130,6 +136,5 @@ def layout(statistics: np.ndarray, weights: np.ndarray, units: np.ndarray) -> np
             mean /= total
             for patch in range(count):
                 spread += members[region, patch] * (statistics[kind, patch] - mean) ** 2
-            moments[0, region, kind] = mean * units[kind]
-            moments[1, region, kind] = np.sqrt(spread / total) * units[kind]
-    return moments
+            place = region * (STATISTICS - 1) + kind
+            target[place], target[LAYOUT // 2 + place] = mean * units[kind], np.sqrt(spread / total) * units[kind]

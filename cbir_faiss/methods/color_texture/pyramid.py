@@ -25,15 +25,6 @@ def reduced(context: ImageContext) -> np.ndarray:
     ).packed
 
 
-@inner_kernel
-def pyramid(packed: np.ndarray) -> list[np.ndarray]:
-    """(3, H, W) planes: lightness from 0 to 1, red–green and yellow–blue."""
-    scales = [_opponents(packed)]
-    while len(scales) < SCALES:
-        scales.append(_halved(scales[-1]))
-    return scales
-
-
 @kernel
 def center_weights(length: int) -> np.ndarray:
     """1 in the middle, falling to about a quarter at the ends."""
@@ -44,7 +35,8 @@ def center_weights(length: int) -> np.ndarray:
 
 
 @inner_kernel
-def _opponents(packed: np.ndarray) -> np.ndarray:
+def opponents(packed: np.ndarray) -> np.ndarray:
+    """(3, H, W) planes: lightness from 0 to 1, red–green and yellow–blue."""
     f32 = np.float32
     height, width = packed.shape
     planes = np.empty((3, height, width), f32)
@@ -59,7 +51,7 @@ def _opponents(packed: np.ndarray) -> np.ndarray:
 
 
 @inner_kernel
-def _halved(planes: np.ndarray) -> np.ndarray:
+def halved(planes: np.ndarray) -> np.ndarray:
     _, height, width = planes.shape
     half = np.empty((3, max(1, height // 2), max(1, width // 2)), np.float32)
     down, across = min(1, height - 1), np.uint64(min(1, width - 1))

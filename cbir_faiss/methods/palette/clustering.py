@@ -40,7 +40,11 @@ def clusters(points: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
         gaps[:] = 16
         for center in range(count):
             if round_number == 0:  # each seed is the colour that the earlier ones serve worst
-                seed = np.argmax(np.sqrt(weights) * gaps)
+                seed, worst = 0, f32(-1)
+                for point in range(len(weights)):
+                    neglect = np.sqrt(weights[point]) * gaps[point]
+                    if neglect > worst:
+                        seed, worst = point, neglect
                 for axis in range(3):
                     found[1 + axis, center] = points[axis, seed]
             x, y, z = found[1, center], found[2, center], found[3, center]

@@ -88,7 +88,7 @@ def _sifted(
 
 @inner_kernel
 def _may_cost_less(wanted: np.ndarray, palette: np.ndarray, costs: np.ndarray, limit: np.float32) -> bool:
-    """Fills in `costs`, unless the bound, taken from the colours themselves and not their cells, passes `limit`."""
+    """Fills in `costs`, and says whether a bound stays within `limit`. It is tighter than that of the sketch."""
     f32, size = np.float32, np.uint64(len(palette) // 4)  # no constant, or LLVM unrolls what it should vectorise
     low, middle, high, bound = f32(PRICES[0]), f32(PRICES[1]), f32(PRICES[2]), f32(0)
     for want in range(len(costs)):
