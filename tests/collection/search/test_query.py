@@ -171,8 +171,9 @@ def test_recall_on_corel10800_through_faiss(data, tmp_path):
         for name, details in index.info()["details"].items():
             assert details["faiss"] and index.vectors(name).shortlist.settings.efforts[100].breadth
             right = 0
-            for query, exact in zip(queries, index.search_many(queries, name, exact=True), strict=True):
-                right += sum(hit.distance <= exact[-1].distance + 1e-6 for hit in index.search(query, name))
+            for query in queries:
+                tenth = index.search(query, name, exact=True)[-1].distance
+                right += sum(hit.distance <= tenth for hit in index.search(query, name))
             assert right / (10 * len(queries)) >= 0.99, name
 
 
