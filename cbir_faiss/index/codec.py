@@ -137,17 +137,24 @@ def projected_queries(embedded: np.ndarray, projection: Projection) -> tuple[np.
     axes, features, origin, scale = projection
     dim = axes.shape[1]
     queries, norms = np.zeros((len(embedded), dim + BIAS_DIMS), np.float32), np.empty(len(embedded), np.float32)
+    present, values = np.zeros(len(axes) + 4, np.uint64), np.empty(len(axes) + 4, np.float32)
     for number in range(len(embedded)):
-        query, norm = queries[number], np.float32(0)
-        for column in range(dim):
-            query[column] = -origin[column]
-        for feature in range(len(axes)):
+        query, norm, count = queries[number], np.float32(0), 0
+        for feature in range(len(axes)):  # most colours are absent from most photos
             value = embedded[number, feature]
             norm += (value - features[feature, 1]) ** 2
-            if value != 0:  # most colours are absent from most photos
-                value *= features[feature, 0]
-                for column in range(dim):
-                    query[column] += value * np.float32(axes[feature, column])
+            present[count], values[count] = feature, value * features[feature, 0]
+            count += value != 0
+        for place in range(count, count + 4):
+            values[place] = 0
+        for column in range(dim):
+            query[column] = -origin[column]
+        for first in range(0, count, 4):  # four at a time, so that the sums are loaded and stored less often
+            a, b, c, d = present[first], present[first + 1], present[first + 2], present[first + 3]
+            p, q, r, s = values[first], values[first + 1], values[first + 2], values[first + 3]
+            for column in range(dim):
+                some = p * np.float32(axes[a, column]) + q * np.float32(axes[b, column])
+                query[column] += some + r * np.float32(axes[c, column]) + s * np.float32(axes[d, column])
         for code in range(BIAS_CODES):
             query[dim + PAIR * code] = 1
         norms[number] = norm * scale

@@ -34,7 +34,7 @@ class _Reserve(NamedTuple):
 
 
 # An index that shows no lists gives less evidence, and looks as far as the number asked for makes it.
-_WITH_LISTS, _WITHOUT_LISTS = _Reserve(1.8, 30, 1.4), _Reserve(3, 90, 1)
+_WITH_LISTS, _WITHOUT_LISTS = _Reserve(1.8, 15, 1.4), _Reserve(3, 90, 1)
 
 
 def rerank_cost(dim: int) -> float:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cbir_faiss as cbir
-from cbir_faiss.index import candidates, levels, products, routing
+from cbir_faiss.index import candidates, codec, levels, products, routing
 from cbir_faiss.index.shortlist import Effort
 
 
@@ -145,3 +145,14 @@ def test_a_row_in_two_lists_is_a_candidate_once():
     for proposal in [shortlist.propose(query, whole), *widened]:
         rows = candidates.usable(proposal.rows, np.ones(12_000, bool), False, 40_000, shortlist.homes)
         assert sorted(rows) == list(range(12_000))
+
+
+@given(st.integers(0, 2**32), st.integers(1, 40), st.floats(0, 1))
+def test_a_query_is_projected_as_numpy_would_however_many_of_its_features_are_absent(seed, features, share):
+    random = np.random.default_rng(seed)
+    embedded = (random.normal(size=(3, features)) * (random.random((3, features)) < share)).astype(np.float32)
+    axes, terms = random.integers(-127, 128, (features, 32), np.int8), random.random((features, 2), np.float32)
+    origin = random.random(32, np.float32)
+    points, norms = codec.projected_queries(embedded, (axes, terms, origin, 2.0))
+    assert points[:, :32] == pytest.approx(embedded * terms[:, 0] @ axes - origin, abs=0.01)
+    assert norms == pytest.approx(2 * ((embedded - terms[:, 1]) ** 2).sum(axis=1), rel=1e-4)
