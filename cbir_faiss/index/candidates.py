@@ -24,18 +24,27 @@ def usable(entries: np.ndarray, allowed: np.ndarray, is_partial: bool, most: int
 
 
 @brief_kernel
-def recalled(rows: np.ndarray, earlier: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distances of those rows that were measured `earlier`, and the places of the others."""
-    table = _table_of(earlier)
-    known, unknown, count = np.empty((1, len(rows)), np.float32), np.empty(len(rows), np.int64), 0
+def further(
+    entries: np.ndarray,
+    allowed: np.ndarray,
+    is_partial: bool,
+    most: int,
+    homes: np.ndarray,
+    earlier: np.ndarray,
+    distances: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The `usable` rows; the distances of those that were measured `earlier`; and the others, with their places."""
+    rows, table, count = usable(entries, allowed, is_partial, most, homes), _table_of(earlier), 0
+    known = np.empty((1, len(rows)), np.float32)
+    unknown, places = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
     for place in range(len(rows)):
         found = table[_slot(table, earlier, rows[place])]
         if found:
             known[0, place] = distances[0, found - 1]
         else:
-            unknown[count] = place
+            unknown[count], places[count] = rows[place], place
             count += 1
-    return known, unknown[:count]
+    return rows, known, unknown[:count], places[:count]
 
 
 @kernel

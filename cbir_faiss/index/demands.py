@@ -2,7 +2,6 @@
 
 import bisect
 import math
-from enum import IntEnum
 
 import numpy as np
 
@@ -14,20 +13,15 @@ _AFTER_MARGIN = 0.75
 """A familiar query whose lists were chosen by a margin needs only this share of that depth in lists."""
 _ROUGH = Effort(6, 20)
 """An odd query counts so much of a depth twice, in lists and in places. More shows the difficulty itself."""
-_ALIEN = 2
+_ALIEN_FACTOR = 2
 """A query whose residual is so many times a stray's has nothing in common with the rows."""
 _HEAD_START, _UNUSUAL_HEAD_START = 0.85, 1.4
 """Queries that must look deeper begin with more lists, by these factors on the root of how much deeper."""
 _NEVER = 1e30
 
 
-class Tier(IntEnum):
-    """How well the index represents a query."""
-
-    FAMILIAR = 0
-    UNFAMILIAR = 1
-    UNUSUAL = 2
-    ALIEN = 3
+FAMILIAR, UNFAMILIAR, UNUSUAL, ALIEN = range(4)
+"""Tiers of queries, by how well the index represents them."""
 
 
 class Demands:
@@ -35,7 +29,7 @@ class Demands:
         """With `may_ease`, a familiar query gets the strictness that calibration found, even one below 1."""
         self.witnesses = max(20, k + min(k, 100))
         usual, stray = settings.usual_residual, settings.stray_residual
-        self._limits = (usual, (usual + stray) / 2, _ALIEN * stray) if usual > 0 < stray else (-_NEVER, _NEVER, _NEVER)
+        self._limits = (usual, (usual + stray) / 2, _ALIEN_FACTOR * stray) if usual > 0 < stray else (-_NEVER, _NEVER, _NEVER)
         """The least residual of each tier after the first."""
         calibrated = max(settings.strictness.get(10, 1), settings.strictness.get(100, 1) if k > 10 else 0)
         self._full = _depths(max(calibrated, 1), target)
@@ -54,7 +48,7 @@ class Demands:
         """In lists and in usable candidates, given `evidence.depths`."""
         if is_odd:
             list_depth, depth = list_depth + min(list_depth, _ROUGH.breadth), depth + min(depth, _ROUGH.length)
-        lists, places = self._full if is_odd or tier else self._eased
+        lists, places = self._full if is_odd or tier > FAMILIAR else self._eased
         return lists * list_depth, self.witnesses + places * depth
 
 

@@ -7,11 +7,28 @@ lists. The later they stand, the more of their like lie beyond the end.
 import numpy as np
 
 from cbir_faiss.index.levels import level_of
-from cbir_faiss.kernels import brief_kernel
+from cbir_faiss.index.nearest import nearest_of
+from cbir_faiss.kernels import brief_kernel, inner_kernel
 
 
 @brief_kernel
-def depths(
+def judged(
+    distances: np.ndarray,
+    rows: np.ndarray,
+    ids: np.ndarray,
+    k: int,
+    witnesses: int,
+    homes: np.ndarray,
+    lists: np.ndarray,
+    list_count: int,
+) -> tuple[np.ndarray, np.ndarray, tuple[float, float, float]]:
+    """The k nearest distances and ids, and the candidates' depths. Most searches need no other call after measuring."""
+    best, best_ids = nearest_of(distances, rows, ids, k)
+    return best, best_ids, _depths(distances, rows, witnesses, homes, lists, list_count)
+
+
+@inner_kernel
+def _depths(
     distances: np.ndarray, rows: np.ndarray, witnesses: int, homes: np.ndarray, lists: np.ndarray, list_count: int
 ) -> tuple[float, float, float]:
     """How late the nearest `witnesses` of the candidates stand, and the tenth distance.
@@ -39,4 +56,4 @@ def depths(
                 near_count += 1
                 in_shortlist += place
                 tenth = max(tenth, distances[0, place]) if nearness[place] >= best else tenth
-    return (in_lists / wide_count) ** 2, in_shortlist / near_count - (witnesses - 1) / 2, tenth
+    return (in_lists / max(wide_count, 1)) ** 2, in_shortlist / max(near_count, 1) - (witnesses - 1) / 2, tenth

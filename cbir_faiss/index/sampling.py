@@ -39,15 +39,12 @@ class Sample:
     def searched(self, shortlist: Shortlist, k: int, target: float) -> tuple[dict[int, float], np.ndarray]:
         """What the real search for k rows reaches, at 1 and at k, and the breadth and length that each query needs."""
         search = Search(shortlist, self._rows, k, self._rows.everything, target)
-        found, needs = np.full((len(self.queries), k), np.inf, np.float32), np.empty((len(self.queries), 2))
+        found, needs = np.empty((len(self.queries), k), np.float32), np.empty((len(self.queries), 2))
 
         def search_for(part: slice) -> None:
             for number in range(part.start, part.stop):
-                measured = search.without(
-                    self.queries[number : number + 1], self.nearest[number, : self.absent[number]]
-                )
-                distances = np.sort(measured.distances[0])[:k]
-                found[number, : len(distances)], needs[number] = distances, (measured.breadth, measured.length)
+                query, absent = self.queries[number : number + 1], self.nearest[number, : self.absent[number]]
+                found[number], _, needs[number, 0], needs[number, 1] = search.without(query, absent)
 
         map_blocks(search_for, len(self.queries), QUERY_BLOCK)
         # A distance may round differently in a batch than alone.

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir_faiss.arguments import worker_count
 from cbir_faiss.index import candidates, evidence
-from cbir_faiss.index.demands import Demands, Tier
+from cbir_faiss.index.demands import ALIEN, UNUSUAL, Demands
 from cbir_faiss.index.nearest import nearest_of, scan
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.index.rows import Rows, Selection
@@ -46,13 +46,8 @@ def scan_cost(dim: int) -> float:
     return 3 + 0.12 * dim
 
 
-class Measured(NamedTuple):
-    """Some rows with one query's distances from them, and the effort that their evidence asked for."""
-
-    distances: np.ndarray
-    rows: np.ndarray
-    breadth: float
-    length: float
+type Found = tuple[np.ndarray, np.ndarray, float, float]
+"""One query's nearest distances and ids, then the breadth and the length that its evidence asked for."""
 
 
 class Search:
@@ -60,13 +55,17 @@ class Search:
 
     def __init__(self, shortlist: Shortlist, rows: Rows, k: int, among: Selection, target: float) -> None:
         self._shortlist, self._rows, self._k, self._among = shortlist, rows, k, among
+        self._measure, self._homes, self._widest = shortlist.metric.measure, shortlist.homes, shortlist.widest
         settings, dim = shortlist.settings, rows.matrix.shape[1]
+        # Only an odd query can lie near a stray, but without residuals no query can be told from an odd one.
+        self._usual_strays = shortlist.strays[: 0 if settings.usual_residual else None]
+        self._overlooks = bool(len(self._usual_strays)) or settings.covered < len(rows)
         thinning = max(settings.covered, len(rows)) / max(among.count, 1)
         selects = shortlist.takes_selections and thinning > _SELECTING_FROM
         self._selection: Selection | None = among if selects else None
         self._skipped = 1.0 if selects else thinning
         self._rerank_cost, self._scan_cost = rerank_cost(dim), among.count * scan_cost(dim)
-        self._allowed = among.mask, among.count < len(rows)
+        self._allowed, self._is_partial = among.mask, among.count < len(rows)
         self._reserve = reserve = _WITH_LISTS if len(shortlist.homes) else _WITHOUT_LISTS
         # The k nearest of one row in n lie where the n·k nearest of all rows do.
         openings, reach = settings.openings or settings.efforts, round(k * thinning)
@@ -92,16 +91,16 @@ class Search:
             return self._scan(queries)
         if len(queries) == 1:
             (proposal,) = self._shortlist.open(queries, self._opening, self._selection)
-            found = self._measured(queries, proposal, self._allowed)
-            return nearest_of(found.distances, found.rows, self._rows.ids, self._k) if found else self._scan(queries)
+            found = self._found(queries, proposal, self._allowed)
+            return (found[0], found[1]) if found else self._scan(queries)
         distances, ids = np.empty((len(queries), self._k), np.float32), np.empty((len(queries), self._k), np.int64)
         doubtful = []
 
         def search_for(part: slice) -> None:
             proposals = self._shortlist.open(queries[part], self._opening, self._selection)
             for number, proposal in enumerate(proposals, part.start):
-                if found := self._measured(queries[number : number + 1], proposal, self._allowed):
-                    distances[number], ids[number] = nearest_of(found.distances, found.rows, self._rows.ids, self._k)
+                if found := self._found(queries[number : number + 1], proposal, self._allowed):
+                    distances[number], ids[number], _, _ = found
                 else:
                     doubtful.append(number)
 
@@ -111,18 +110,18 @@ class Search:
             distances[doubtful], ids[doubtful] = self._scan(read_only(queries[doubtful]))
         return distances, ids
 
-    def without(self, query: np.ndarray, absent: np.ndarray) -> Measured:
-        """What the search for one query would measure if the `absent` rows were not there."""
+    def without(self, query: np.ndarray, absent: np.ndarray) -> Found:
+        """What the search for one query would find if the `absent` rows were not there."""
         allowed, found = self._among.mask.copy(), None
         allowed[absent] = False
         if not self._scans:
             first = Effort(self._usual.breadth, self._asked(self._longest, len(absent)))
             (proposal,) = self._shortlist.open(query, self._opening._replace(effort=first), self._selection)
-            found = self._measured(query, proposal, (read_only(allowed), True), len(absent))
+            found = self._found(query, proposal, read_only(allowed), len(absent))
         if found:
             return found
         rows = np.flatnonzero(allowed)
-        return Measured(self._shortlist.metric.measure(query, self._rows.matrix, rows), rows, *self._usual)
+        return *nearest_of(self._measure(query, self._rows.matrix, rows), rows, self._rows.ids, self._k), *self._usual
 
     def _scan(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return scan(self._shortlist.metric, self._rows, queries, self._k, self._among, self._rows.ids)
@@ -134,79 +133,68 @@ class Search:
     def _cost(self, breadth: int, length: int) -> float:
         return self._shortlist.search_cost(breadth) + length * self._skipped * self._rerank_cost
 
-    def _measured(
-        self, query: np.ndarray, proposal: Proposal, allowed: tuple[np.ndarray, bool], spare: int = 0
-    ) -> Measured | None:
-        """None where only a scan would be safe. `allowed` is a mask of rows, and whether it rules any out."""
-        shortlist, tier = self._shortlist, self._demands.tier(proposal.residuals)
-        breadth, length, longest, earlier, tenth = proposal.breadth, self._usual.length, self._longest, None, math.inf
+    def _found(self, query: np.ndarray, proposal: Proposal, allowed: np.ndarray, absent: int = 0) -> Found | None:
+        """None where only a scan would be safe. `allowed` is a mask of rows, which may leave some `absent`."""
+        tier, is_partial = self._demands.tier(proposal.residuals), self._is_partial or absent > 0
+        breadth, length, longest, tenth = proposal.breadth, self._usual.length, self._longest, math.inf
+        rows = candidates.usable(proposal.rows, allowed, is_partial, length, self._homes)
+        distances = self._measure(query, self._rows.matrix, rows)
         while True:
-            rows = candidates.usable(proposal.rows, *allowed, length, shortlist.homes)
-            distances = self._distances(query, rows, earlier)
-            if not (needs := self._needs(distances, rows, proposal.lists, length, tier, tenth)):
+            best, ids, depths = evidence.judged(
+                distances, rows, self._rows.ids, self._k, self._demands.witnesses, self._homes, proposal.lists,
+                self._widest,
+            )  # fmt: skip
+            if not (needs := self._needs(depths, len(rows), length, tier, tenth)):
                 return None
             needed_breadth, needed_length, is_odd, tenth = needs
             is_at_hand = needed_length <= longest * (1 if is_odd else self._reserve.tolerance)
-            is_wide = needed_breadth <= breadth or breadth >= shortlist.widest
+            is_wide = needed_breadth <= breadth or breadth >= self._widest
             if is_wide and (needed_length <= length or (is_at_hand and length >= longest)):
-                distances, rows = self._completed(query, distances, rows, allowed[0], is_odd)
-                return Measured(distances, rows, needed_breadth, needed_length)
-            breadth, length = min(_raised(breadth, needed_breadth), shortlist.widest), _raised(length, needed_length)
+                if is_odd or self._overlooks:
+                    best, ids = self._completed(query, distances, rows, allowed, is_odd)
+                return best, ids, needed_breadth, needed_length
+            breadth, length = min(_raised(breadth, needed_breadth), self._widest), _raised(length, needed_length)
             if self._cost(breadth, length) > self._scan_cost:
                 return None
             if is_short := length > longest and not is_at_hand:
                 longest = math.ceil(_LENGTHENING * length) + self._reserve.extra
             if is_short or not is_wide:
-                effort = Effort(breadth, self._asked(longest, spare))
-                proposal = shortlist.widen(query, proposal, effort, self._selection)
-            length, earlier = min(length, longest), (rows, distances)
+                effort = Effort(breadth, self._asked(longest, absent))
+                proposal = self._shortlist.widen(query, proposal, effort, self._selection)
+            length = min(length, longest)
+            rows, distances, unknown, places = candidates.further(
+                proposal.rows, allowed, is_partial, length, self._homes, rows, distances
+            )
+            distances.put(places, self._measure(query, self._rows.matrix, unknown))
 
     def _needs(
-        self, distances: np.ndarray, rows: np.ndarray, lists: np.ndarray, length: int, tier: int, last_tenth: float
+        self, depths: tuple[float, float, float], count: int, length: int, tier: int, last_tenth: float
     ) -> tuple[float, float, bool, float] | None:
-        """The breadth and length that the candidates call for, whether the query is odd, and its tenth distance."""
-        shortlist, demands = self._shortlist, self._demands
-        if len(rows) < 1.5 * demands.witnesses:  # a filter or removals have thinned them out
-            return math.inf, math.inf, tier >= Tier.UNUSUAL, last_tenth
-        list_depth, depth, tenth = evidence.depths(
-            distances, rows, demands.witnesses, shortlist.homes, lists, shortlist.widest
-        )
-        is_far = tenth > shortlist.settings.reach
+        """The breadth and length that `count` candidates call for, whether the query is odd, and its tenth distance."""
+        if count < 1.5 * self._demands.witnesses:  # a filter or removals have thinned them out
+            return math.inf, math.inf, tier >= UNUSUAL, last_tenth
+        list_depth, depth, tenth = depths
+        is_far = tenth > self._shortlist.settings.reach
         # An embedding that does not bound its metric is fitted to near rows, and may put far ones in any order.
-        if is_far and tier == Tier.ALIEN and not shortlist.metric.bounds_gaps:
+        if is_far and tier == ALIEN and not self._shortlist.metric.bounds_gaps:
             return None
-        is_odd = is_far or tier >= Tier.UNUSUAL
-        breadth, usable = demands.needs(list_depth, depth, tier, is_odd)
+        is_odd = is_far or tier >= UNUSUAL
+        breadth, usable = self._demands.needs(list_depth, depth, tier, is_odd)
         if not is_odd:
-            return breadth, usable * length / len(rows), False, tenth
-        if not lists.size and tenth < last_tenth:  # a graph gives no depth, so it goes on while it finds nearer rows
+            return breadth, usable * length / count, False, tenth
+        if not len(self._homes) and tenth < last_tenth:  # a graph gives no depth, so it goes on while it gains
             breadth = math.inf
         least = self._least_if_odd
-        return max(breadth, least.breadth), max(usable * length / len(rows), least.length), True, tenth
-
-    def _distances(
-        self, query: np.ndarray, rows: np.ndarray, earlier: tuple[np.ndarray, np.ndarray] | None
-    ) -> np.ndarray:
-        if earlier is None:
-            return self._shortlist.metric.measure(query, self._rows.matrix, rows)
-        distances, unknown = candidates.recalled(rows, *earlier)
-        distances[0][unknown] = self._shortlist.metric.measure(query, self._rows.matrix, rows[unknown])[0]
-        return distances
+        return max(breadth, least.breadth), max(usable * length / count, least.length), True, tenth
 
     def _completed(
         self, query: np.ndarray, distances: np.ndarray, rows: np.ndarray, allowed: np.ndarray, is_odd: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """With the rows that FAISS cannot be relied on to propose.
-
-        Only an odd query can lie near a stray, but without residuals no query can be told from an odd one.
-        """
-        strays, settings = self._shortlist.strays, self._shortlist.settings
-        stray_count = len(strays) if is_odd or not settings.usual_residual else 0
-        if not stray_count and settings.covered >= len(allowed):
-            return distances, rows
-        beside = candidates.overlooked(strays[:stray_count], rows, settings.covered, allowed)
-        more = self._shortlist.metric.measure(query, self._rows.matrix, beside)
-        return np.concatenate([distances, more], axis=1), np.concatenate([rows, beside])
+        """The nearest distances and ids, counting the rows that FAISS cannot be relied on to propose."""
+        strays = self._shortlist.strays if is_odd else self._usual_strays
+        beside = candidates.overlooked(strays, rows, self._shortlist.settings.covered, allowed)
+        distances = np.concatenate([distances, self._measure(query, self._rows.matrix, beside)], axis=1)
+        return nearest_of(distances, np.concatenate([rows, beside]), self._rows.ids, self._k)
 
 
 def _raised(current: int, needed: float) -> int:

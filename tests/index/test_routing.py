@@ -103,9 +103,10 @@ def test_the_usable_candidates_are_the_first_different_ones_that_are_allowed(ent
 @given(st.lists(st.integers(0, 500), unique=True), st.lists(st.integers(0, 500), unique=True))
 def test_no_row_is_measured_twice_in_whatever_order_it_returns(rows, earlier):
     rows, earlier = np.array(rows, np.int64), np.array(earlier, np.int64)
-    known, unknown = candidates.recalled(rows, earlier, earlier[None].astype(np.float32))
+    allowed, homes, distances = np.ones(501, bool), np.zeros((501, 2), np.int32), earlier[None].astype(np.float32)
+    _, known, unknown, places = candidates.further(rows[None], allowed, False, 501, homes, earlier, distances)
     was_measured = np.isin(rows, earlier)
-    assert unknown.tolist() == np.flatnonzero(~was_measured).tolist()
+    assert unknown.tolist() == rows[places].tolist() == rows[~was_measured].tolist()
     assert (known[0, was_measured] == rows[was_measured]).all()
 
 
