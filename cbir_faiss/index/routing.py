@@ -23,6 +23,8 @@ _GROUPS_PER_LIST = 0.9
 """A query that wants many lists must open this many groups for each."""
 _HEAD_VARIANCE, _FINALISTS, _MORE_FINALISTS = 0.85, 2.0, 12
 """The strongest axes carry this share of the centres' variance. They pick so many times the lists wanted, and more."""
+_SCATTER = 0.4
+"""A group's score moves this far from that of its mean towards the mean of its lists' scores."""
 _LEADERS = 12
 """A margin counts from the mean of so many best lists, or a cluster of near-copies would make it too narrow."""
 _FEWEST_SHARE, _MOST_SHARE = 0.4, 6.0
@@ -50,13 +52,20 @@ class Router:
         """`groups` holds the first list of each group, then the number of lists. Queries forgo a `pull` of ½‖c‖²."""
         self.centres, self.biases = centres, _biases(centres)
         self.groups = np.array([0, len(centres)]) if groups is None else groups
-        means = np.add.reduceat(centres, self.groups[:-1]) / np.diff(self.groups)[:, None].astype(np.float32)
-        axes = _strongest_axes(centres) if len(means) > 1 else np.arange(centres.shape[1])
-        parts = centres, np.concatenate([centres.take(axes, axis=1), means.take(axes, axis=1)])
-        self._row_table: Table = _packed(parts[0], 0), _packed(parts[1], 0), axes, self.groups
-        self.table: Table = (
-            (_packed(parts[0], pull), _packed(parts[1], pull), axes, self.groups) if pull else self._row_table
-        )
+        axes = _strongest_axes(centres) if len(self.groups) > 2 else np.arange(centres.shape[1])
+        heads, firsts, sizes = centres.take(axes, axis=1), self.groups[:-1], np.diff(self.groups).astype(np.float32)
+        means = np.add.reduceat(heads, firsts) / sizes[:, None]
+        # A mean lies nearer to every query than its members do, and the more so the more they are scattered.
+        handicaps = _SCATTER * (np.add.reduceat(_biases(heads), firsts) / sizes - _biases(means))
+        heads = np.concatenate([heads, means])
+
+        def table_for(pull: float) -> Table:
+            codes, terms = _packed(heads, pull)
+            terms[len(centres) :, 1] += handicaps
+            return _packed(centres, pull), (codes, terms), axes, self.groups
+
+        self._row_table = table_for(0)
+        self.table = table_for(pull) if pull else self._row_table
 
     def near(self, rows: np.ndarray, count: int) -> np.ndarray:
         """Each row's `count` nearest lists, in order, chosen more roughly than for a query."""
@@ -156,7 +165,7 @@ def chosen(
     group_scores = np.empty(len(groups) - 1, np.float32)
     for group in range(len(group_scores)):
         group_scores[group] = _score(head, step, heads, list_count + group)
-    most = len(known) + (int(_MOST_SHARE * wanted[0]) if wanted[1] or len(wanted[2]) else wanted[0])
+    most = len(known) + (int(_MOST_SHARE * wanted[0]) if wanted[1] else wanted[0])
     order = in_order(group_scores, leading(group_scores, max(opened, most)))
 
     seen, scores = np.empty(list_count, np.int64), np.empty(list_count, np.float32)
@@ -198,10 +207,10 @@ def chosen(
 @kernel
 def _count(scores: np.ndarray, residual: float, wanted: Wanted) -> int:
     usual, margin, tiers = wanted
-    count, factor = usual, 1.0
-    if margin:
-        within = count_within(scores, _LEADERS, margin * math.sqrt(max(residual, 0.0)))
-        count = max(within, int(_FEWEST_SHARE * usual) + 1)
+    if not margin:
+        return usual
+    within = count_within(scores, _LEADERS, margin * math.sqrt(max(residual, 0.0)))
+    count, factor = max(within, int(_FEWEST_SHARE * usual) + 1), 1.0
     for tier in range(len(tiers)):
         factor = tiers[tier, 1] if residual >= tiers[tier, 0] else factor
     return int(min(count * factor, _MOST_SHARE * usual))

@@ -36,7 +36,7 @@ class Opening(NamedTuple):
     margin: float
     """Unless it is 0, a query gets the lists that score within so much of its best, times the root of its residual."""
     tiers: np.ndarray
-    """A row for each tier of queries: its least residual, and a factor for its lists."""
+    """A row for each tier of queries: its least residual, and a factor for the lists that a margin gives it."""
 
 
 class Proposal(NamedTuple):

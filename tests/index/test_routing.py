@@ -87,10 +87,10 @@ def test_a_margin_gives_more_lists_to_a_query_between_the_clusters(router):
 
 def test_a_query_gets_the_lists_of_the_last_tier_that_its_residual_reaches(router):
     (point,) = clustered(1, 4)
-    residual = choose(router, point, 40)[2]
-    for limits, count in [((2, 3), 40), ((0.5, 2), 60), ((0.2, 0.5), 100)]:
-        tiers = np.column_stack([residual * np.array(limits), [1.5, 2.5]])
-        assert len(choose(router, point, 40, tiers=tiers)[0]) == count
+    lists, _, residual = choose(router, point, 40, 1e-6)
+    for limits, factor in [((2, 3), 1), ((0.5, 2), 2), ((0.2, 0.5), 3)]:
+        tiers = np.column_stack([residual * np.array(limits), [2, 3]])
+        assert len(choose(router, point, 40, 1e-6, tiers)[0]) == factor * len(lists)
 
 
 @given(st.lists(st.integers(-1, 30), min_size=1), st.sets(st.integers(0, 24)), st.integers(1, 40))
