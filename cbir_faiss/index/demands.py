@@ -45,7 +45,7 @@ class Demands:
         return bisect.bisect(self._limits, residuals.item())
 
     def needs(self, list_depth: float, depth: float, tier: int, is_odd: bool) -> tuple[float, float]:
-        """In lists and in usable candidates, given `evidence.depths`."""
+        """In lists and in usable candidates, given the depths of `evidence.judged`."""
         if is_odd:
             list_depth, depth = list_depth + min(list_depth, _ROUGH.breadth), depth + min(depth, _ROUGH.length)
         lists, places = self._full if is_odd or tier > FAMILIAR else self._eased
