@@ -17,8 +17,8 @@ _ALIEN_FACTOR = 2
 """A query whose residual is so many times a stray's has nothing in common with the rows."""
 _HEAD_START, _UNUSUAL_HEAD_START = 0.85, 1.4
 """Queries that must look deeper begin with more lists, by these factors on the root of how much deeper."""
-_NEVER = 1e30
-
+_ALL_UNFAMILIAR = -1e30, 1e30, 1e30
+"""The limits for an index that keeps no residuals. Kernels take no infinite floats."""
 
 FAMILIAR, UNFAMILIAR, UNUSUAL, ALIEN = range(4)
 """Tiers of queries, by how well the index represents them."""
@@ -29,7 +29,7 @@ class Demands:
         """With `may_ease`, a familiar query gets the strictness that calibration found, even one below 1."""
         self.witnesses = max(20, k + min(k, 100))
         usual, stray = settings.usual_residual, settings.stray_residual
-        self._limits = (usual, (usual + stray) / 2, _ALIEN_FACTOR * stray) if usual > 0 < stray else (-_NEVER, _NEVER, _NEVER)
+        self._limits = (usual, (usual + stray) / 2, _ALIEN_FACTOR * stray) if usual > 0 < stray else _ALL_UNFAMILIAR
         """The least residual of each tier after the first."""
         calibrated = max(settings.strictness.get(10, 1), settings.strictness.get(100, 1) if k > 10 else 0)
         self._full = _depths(max(calibrated, 1), target)
