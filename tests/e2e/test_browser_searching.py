@@ -156,6 +156,7 @@ def test_why_uses_the_nearest_example_and_has_something_for_every_method(visit, 
 
 def test_a_threshold_starts_with_results_keeps_its_value_and_credits_rightly(visit, url, index):
     page, query, methods = visit(f"{url}?like=4&method=sch&method=remsf&combine=or"), index.photo(4), ["sch", "remsf"]
+    expect_results(page, index.search(query, methods, k=24))
     page.get_by_text("Threshold", exact=True).click()
     expect(page).to_have_url(re.compile("threshold="))
     start = float(re.search(r"threshold=([\d.]+)", page.url)[1])
