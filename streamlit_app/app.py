@@ -23,6 +23,7 @@ _NAME = "Image search"
 def show(site: Site) -> None:
     # An emoji or a Material icon here would be fetched from another site.
     st.set_page_config(page_icon=_ICON, layout="wide")
+    state.finish_choices()
     widgets.frame(state.read())
     try:
         _show(site)

@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from cbir_faiss import CbirError, Photo
 
@@ -14,6 +16,8 @@ MAX_RESULTS = 240
 UPLOAD = "upload"
 """In place of a photo's reference."""
 SHAPES = ("landscape", "portrait", "square")
+_TRAIL = 8
+"""The browser's address may lag behind by so many changes."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,11 +68,23 @@ _IS_SOUND: dict[str, Callable[[Any], bool]] = {
 }
 
 
+def _address() -> dict[str, list[str]]:
+    """The URL's parameters. A quick second click is sent with the URL from before the first, which must not count."""
+    sent = {name: st.query_params.get_all(name) for name in st.query_params}
+    trail, run = st.session_state.setdefault("trail", [sent]), get_script_run_ctx()
+    if sent != trail[-1]:
+        if sent in trail and not (run and run.is_history_navigation):
+            st.query_params.from_dict(trail[-1])
+        else:
+            trail[:] = [sent]
+    return dict(trail[-1])
+
+
 def parsed() -> tuple[Search, list[str]]:
     """Also the parameters whose values make no sense."""
-    values, unsound = dict[str, Any](), list[str]()
+    values, unsound, address = dict[str, Any](), list[str](), _address()
     for name, default in vars(Search()).items():
-        if given := st.query_params.get_all(name):
+        if given := address.get(name):
             with contextlib.suppress(ValueError, KeyError):
                 if _IS_SOUND.get(name, lambda _: True)(value := _value(name, default, given)):
                     values[name] = value
@@ -90,13 +106,13 @@ def change(**changes: Any) -> None:
     """One call is one step of the browser's history. It names the index, as servers differ in their main one."""
     search = dataclasses.replace(read(), **{"index": st.session_state.get("shown_index", "")} | changes)
     defaults = Search()
-    st.query_params.from_dict(
-        {
-            name: [str(item) for item in value] if isinstance(value, tuple | list) else str(value)
-            for name, value in vars(search).items()
-            if value != getattr(defaults, name)
-        }
-    )
+    address = {
+        name: [str(item) for item in value] if isinstance(value, tuple | list) else [str(value)]
+        for name, value in vars(search).items()
+        if value != getattr(defaults, name)
+    }
+    st.session_state["trail"] = [*st.session_state["trail"][-_TRAIL:], address]
+    st.query_params.from_dict(address)
 
 
 def go_to_index(label: str, view: str = "") -> None:
@@ -168,9 +184,22 @@ def bound(key: str, value: Any, on_change: Callable[[Any], None] | None = None) 
 
     def changed() -> None:
         if key in st.session_state:  # a second click can arrive when its widget is gone
-            write(st.session_state[key])
+            st.session_state.setdefault("choices", {})[key] = functools.partial(write, st.session_state[key])
+            finish_choices()
 
     return {"key": key, "on_change": changed}
+
+
+def finish_choices() -> None:
+    """Act on what was chosen in bound widgets. The next click stops a slow callback, so each is kept until it ends."""
+    choices = st.session_state.get("choices", {})
+    for key, choice in list(choices.items()):
+        try:
+            choice()
+        except Exception:  # Streamlit's signal to stop is none, and a fault must not recur at every run
+            choices.pop(key, None)
+            raise
+        choices.pop(key, None)
 
 
 def current_page(search: Search, count: int, per_page: int) -> tuple[int, int]:

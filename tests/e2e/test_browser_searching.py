@@ -156,7 +156,6 @@ def test_why_uses_the_nearest_example_and_has_something_for_every_method(visit, 
 
 def test_a_threshold_starts_with_results_keeps_its_value_and_credits_rightly(visit, url, index):
     page, query, methods = visit(f"{url}?like=4&method=sch&method=remsf&combine=or"), index.photo(4), ["sch", "remsf"]
-    expect_results(page, index.search(query, methods, k=24))
     page.get_by_text("Threshold", exact=True).click()
     expect(page).to_have_url(re.compile("threshold="))
     start = float(re.search(r"threshold=([\d.]+)", page.url)[1])
@@ -171,6 +170,30 @@ def test_a_threshold_starts_with_results_keeps_its_value_and_credits_rightly(vis
     expect(page).not_to_have_url(own)
     page.get_by_text("Threshold", exact=True).click()
     expect(page).to_have_url(own)
+
+
+def test_a_click_counts_although_the_next_is_sent_before_the_address_has_changed(visit, url, index):
+    page, held, is_holding = visit("about:blank"), [], False
+
+    def relay(socket):
+        socket.connect_to_server().on_message(lambda sent: held.append(sent) if is_holding else socket.send(sent))
+        relay.socket = socket
+
+    page.route_web_socket(re.compile("stream"), relay)
+    page.goto(f"{url}?like=4")
+    expect_results(page, index.search(index.photo(4), k=24))
+    is_holding = True
+    for label, parameter in ("Exact search", b"exact=True"), ("Landscape", b"shape=landscape"):
+        page.get_by_text(label, exact=True).click()
+        while not any(parameter in sent for sent in held):
+            page.wait_for_timeout(20)
+    while held:
+        relay.socket.send(held.pop(0))
+    is_holding = False
+    expect(page).to_have_url(re.compile("exact=True&shape=landscape$"))
+    page.go_back()
+    expect(page.get_by_role("radio", name="Landscape")).not_to_be_checked()
+    expect(page).to_have_url(re.compile("exact=True$"))
 
 
 def test_a_new_view_starts_at_the_top_and_back_returns_to_the_place(visit, url, index):

@@ -4,10 +4,12 @@ import shutil
 import sys
 
 import pytest
+import streamlit as st
 from support.page import page_for
 from support.pictures import write_photos
 
 import cbir_faiss as cbir
+from cbir_faiss.page import controls
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +25,14 @@ def shown(page, grid="results"):
 
 def button(page, label):
     return next(one for one in page.button if one.label == label)
+
+
+def test_a_slow_choice_counts_although_the_next_click_stops_it(photos, monkeypatch):
+    page, ends = page_for(photos.path, like=1).run(), [st.stop, lambda: 0.37]
+    monkeypatch.setattr(controls, "starting_threshold", lambda visit: ends.pop(0)())
+    page.segmented_control(key="mode").set_value("Threshold").run()
+    assert "threshold" not in page.query_params
+    assert page.run().query_params["threshold"] in ("0.37", ["0.37"])
 
 
 def test_every_control_changes_the_results_at_once(photos, album):
