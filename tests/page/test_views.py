@@ -5,11 +5,11 @@ import sys
 
 import pytest
 import streamlit as st
+from cbir_faiss.page import controls
 from support.page import page_for
 from support.pictures import write_photos
 
 import cbir_faiss as cbir
-from cbir_faiss.page import controls
 
 
 @pytest.fixture(autouse=True)
