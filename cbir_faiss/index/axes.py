@@ -13,6 +13,11 @@ def principal_axes(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
     return mean, axes[:, ::-1], variances[::-1].clip(0) * scale**2
 
 
+def count_for_share(variances: np.ndarray, share: float) -> int:
+    """How many of the first axes carry this share of all the variance."""
+    return int(variances.cumsum().searchsorted(share * variances.sum())) + 1
+
+
 def in_bytes(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row as `int8` multiples of a step of its own, and those steps."""
     steps = np.abs(matrix).max(axis=1).clip(1e-30) / 127

@@ -9,7 +9,7 @@ import weakref
 
 import numpy as np
 
-from cbir_faiss.index.axes import principal_axes
+from cbir_faiss.index.axes import count_for_share, principal_axes
 from cbir_faiss.index.parallel import map_blocks, serial_blas
 from cbir_faiss.index.rows import Rows
 from cbir_faiss.kernels import kernel, read_only
@@ -31,8 +31,7 @@ class Sketches:
         self._metric, self.covered = metric, len(matrix)
         sample = metric.map_rows(read_only(matrix[:: max(1, len(matrix) // _SAMPLE)].copy()))
         self._mean, axes, variances = principal_axes(sample)
-        needed = variances.cumsum().searchsorted(_VARIANCE * variances.sum()) + 1
-        count = min(int(np.clip(needed, _FEWEST_AXES, _MOST_AXES)), len(axes))
+        count = min(max(count_for_share(variances, _VARIANCE), _FEWEST_AXES), _MOST_AXES, len(axes))
         self._axes = np.zeros((len(axes), -(-count // _TOGETHER) * _TOGETHER), np.float32)
         self._axes[:, :count] = axes[:, :count]
         self._steps = np.abs((sample - self._mean) @ self._axes).max(axis=0).clip(1e-20) / 127

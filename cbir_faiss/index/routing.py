@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from cbir_faiss.index.axes import in_bytes
+from cbir_faiss.index.axes import count_for_share, in_bytes
 from cbir_faiss.index.levels import count_within, in_order, leading
 from cbir_faiss.index.parallel import map_blocks
 from cbir_faiss.index.products import WIDTH, integer_product
@@ -18,7 +18,10 @@ from cbir_faiss.metrics.prefetch import CACHE_LINE, prefetch_bytes
 
 _GROUP, _UNGROUPED = 16, 256
 QUERY_GROUPS, _ROW_GROUPS = 80, 14
-"""The fewest groups to open. A row may go to its second nearest list, but a query must not overlook its nearest."""
+"""The fewest groups to open. A row may go to its second nearest list, but a query must not overlook its nearest.
+
+Kernels pass them through `int`, or numba would compile `chosen` anew for each constant.
+"""
 _GROUPS_PER_LIST = 0.9
 """A query that wants many lists must open this many groups for each."""
 _HEAD_VARIANCE, _FINALISTS, _MORE_FINALISTS = 0.85, 2.0, 12
@@ -59,13 +62,14 @@ class Router:
         handicaps = _SCATTER * (np.add.reduceat(_biases(heads), firsts) / sizes - _biases(means))
         heads = np.concatenate([heads, means])
 
-        def table_for(pull: float) -> Table:
-            codes, terms = _packed(heads, pull)
-            terms[len(centres) :, 1] += handicaps
-            return _packed(centres, pull), (codes, terms), axes, self.groups
+        (codes, steps), (head_codes, head_steps), head_biases = _packed(centres), _packed(heads), _biases(heads)
 
-        self._row_table = table_for(0)
-        self.table = table_for(pull) if pull else self._row_table
+        def table_for(pull: float) -> Table:
+            terms, head_terms = _terms(steps, self.biases, pull), _terms(head_steps, head_biases, pull)
+            head_terms[len(centres) :, 1] += handicaps
+            return (codes, terms), (head_codes, head_terms), axes, self.groups
+
+        self._row_table, self.table = table_for(0), table_for(pull)
 
     def near(self, rows: np.ndarray, count: int) -> np.ndarray:
         """Each row's `count` nearest lists, in order, chosen more roughly than for a query."""
@@ -82,16 +86,19 @@ def _biases(centres: np.ndarray) -> np.ndarray:
     return -0.5 * np.einsum("ij,ij->i", centres, centres)
 
 
-def _packed(centres: np.ndarray, pull: float) -> Centres:
-    (codes, steps), biases = in_bytes(centres), _biases(centres)
-    codes = np.pad(codes, [(0, 0), (0, -codes.shape[1] % WIDTH)])
-    return codes, np.column_stack([steps, (1 - pull) * biases, pull * biases])
+def _packed(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    codes, steps = in_bytes(centres)
+    return np.pad(codes, [(0, 0), (0, -codes.shape[1] % WIDTH)]), steps
+
+
+def _terms(steps: np.ndarray, biases: np.ndarray, pull: float) -> np.ndarray:
+    return np.column_stack([steps, (1 - pull) * biases, pull * biases])
 
 
 def _strongest_axes(centres: np.ndarray) -> np.ndarray:
     variances = centres[:: len(centres) // 1024 + 1].var(axis=0)
     order = np.argsort(-variances)
-    needed = variances[order].cumsum().searchsorted(_HEAD_VARIANCE * variances.sum()) + 1
+    needed = count_for_share(variances[order], _HEAD_VARIANCE)
     return np.sort(order[: max(CACHE_LINE, WIDTH * math.ceil(needed / WIDTH))])
 
 
@@ -157,19 +164,15 @@ def chosen(
     `norm` is its squared length before it was projected, and `opened` the fewest groups to open.
     """
     centres, heads, axes, groups = table
-    list_count = groups[-1]
     levels, head = np.zeros(centres[0].shape[1], np.int16), np.zeros(heads[0].shape[1], np.int16)
     step = _rounded(point, levels)
     for place in range(len(axes)):
         head[place] = levels[axes[place]]
-    group_scores = np.empty(len(groups) - 1, np.float32)
-    for group in range(len(group_scores)):
-        group_scores[group] = _score(head, step, heads, list_count + group)
     most = len(known) + (int(_MOST_SHARE * wanted[0]) if wanted[1] else wanted[0])
-    order = in_order(group_scores, leading(group_scores, max(opened, most)))
+    order = _nearest_groups(head, step, heads, groups, max(opened, most))
 
-    seen, scores = np.empty(list_count, np.int64), np.empty(list_count, np.float32)
-    total, count, opened = 0, wanted[0], max(opened, int(_GROUPS_PER_LIST * len(known)))
+    seen, scores = np.empty(groups[-1], np.int64), np.empty(groups[-1], np.float32)
+    total, count, residual, opened = 0, wanted[0], 0.0, max(opened, int(_GROUPS_PER_LIST * len(known)))
     for place in range(len(order)):
         if place + _GROUPS_AHEAD < len(order):
             _announce(heads, groups[order[place + _GROUPS_AHEAD]], groups[order[place + _GROUPS_AHEAD] + 1])
@@ -177,31 +180,49 @@ def chosen(
             seen[total], scores[total] = home, _score(head, step, heads, home)
             total += 1
         if place + 1 >= min(opened, len(order)):
-            count = _count(scores[:total], _residual(levels, step, norm, centres, seen, scores[:total]), wanted)
+            residual = _residual(levels, step, norm, centres, seen, scores[:total])
+            count = _count(scores[:total], residual, wanted)
             opened = int(_GROUPS_PER_LIST * count)
             if place + 1 >= opened and total >= count + len(known):
                 break
     if len(known):
-        total = _without(known, list_count, seen, scores, total)
-
+        total = _without(known, groups[-1], seen, scores, total)
     if len(head) < len(levels):
         finalists = leading(scores[:total], int(_FINALISTS * count) + _MORE_FINALISTS)
-        total = len(finalists)
-        for place in range(total):
-            seen[place] = seen[finalists[place]]
-        for place in range(-_LISTS_AHEAD, total):
-            if place + _LISTS_AHEAD < total:
-                _announce(centres, seen[place + _LISTS_AHEAD], seen[place + _LISTS_AHEAD] + 1)
-            if place >= 0:
-                scores[place] = _score(levels, step, centres, seen[place])
-    residual = _residual(levels, step, norm, centres, seen, scores[:total])
-    count = min(_count(scores[:total], residual, wanted), total)
+        total = _rescored(levels, step, centres, finalists, seen, scores)
+        residual = _residual(levels, step, norm, centres, seen, scores[:total])
+        count = _count(scores[:total], residual, wanted)
+
+    count = min(count, total)
     places = in_order(scores, leading(scores[:total], count))
     lists, whole_scores = np.empty(count, np.int64), np.empty(count, np.float32)
     for rank in range(count):
         lists[rank] = seen[places[rank]]
         whole_scores[rank] = scores[places[rank]] + centres[1][lists[rank], 2]
     return lists, whole_scores, residual
+
+
+@inner_kernel
+def _nearest_groups(head: np.ndarray, step: np.float32, heads: Centres, groups: np.ndarray, count: int) -> np.ndarray:
+    scores = np.empty(len(groups) - 1, np.float32)
+    for group in range(len(scores)):
+        scores[group] = _score(head, step, heads, groups[-1] + group)
+    return in_order(scores, leading(scores, count))
+
+
+@inner_kernel
+def _rescored(
+    levels: np.ndarray, step: np.float32, centres: Centres, places: np.ndarray, lists: np.ndarray, scores: np.ndarray
+) -> int:
+    """Moves the lists at these places to the front, scores them along all axes, and returns how many they are."""
+    for place in range(len(places)):
+        lists[place] = lists[places[place]]
+    for place in range(-_LISTS_AHEAD, len(places)):
+        if place + _LISTS_AHEAD < len(places):
+            _announce(centres, lists[place + _LISTS_AHEAD], lists[place + _LISTS_AHEAD] + 1)
+        if place >= 0:
+            scores[place] = _score(levels, step, centres, lists[place])
+    return len(places)
 
 
 @kernel
