@@ -55,7 +55,7 @@ class Codec:
 
     def quantise(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         centred = embedded - self.mean
-        projected, norms = centred @ self.basis, np.einsum("ij,ij->i", centred, centred) * self._scale
+        projected, norms = centred @ self.basis, np.einsum("ij,ij->i", centred, centred) * self.scale
         homes, gaps, misfits = _two_homes(projected, self.router.centres, self.router.near(projected, _SPILL_CHOICES))
         rows, lists = _entries(homes, misfits < self.spill_limit)
         words = np.ascontiguousarray(self.codebook.transpose(2, 1, 0))
@@ -64,9 +64,9 @@ class Codec:
         return rows, lists, codes, biases, gaps + norms - np.einsum("ij,ij->i", projected, projected)
 
     def __post_init__(self) -> None:
-        self._scale = float(self.basis[:, 0] @ self.basis[:, 0])
+        self.scale = float(self.basis[:, 0] @ self.basis[:, 0])
         axes, steps = in_bytes(self.basis)
-        self.projection: Projection = axes, np.column_stack([steps, self.mean]), self.mean * steps @ axes, self._scale
+        self.projection: Projection = axes, np.column_stack([steps, self.mean]), self.mean * steps @ axes, self.scale
 
 
 def balanced_basis(axes: np.ndarray, variances: np.ndarray, dim: int) -> np.ndarray:

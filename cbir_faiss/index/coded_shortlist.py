@@ -35,6 +35,8 @@ _LIST_SIZE, _LISTS_PER_ROOT, _FEWEST_LISTS, _MOST_LISTS = 80, 12, 128, 24_000
 """Visiting a list costs as much as scanning 30 rows, so shorter ones would save little. More take long to train."""
 _IN_GIVEN_ORDER = 11
 """FAISS's default reorders the lists and packs the look-up table anew for each, which pays only for long lists."""
+_RANKED_FOR = 0.95
+"""A margin is found from as many lists as this share of the queries need, since a few may need them all."""
 _EMBED_ROWS = 1024
 _ADD_ROWS = 2**21
 
@@ -60,7 +62,7 @@ class CodedShortlist(Shortlist):
         codebook, bias_levels = words[: -codec.BIAS_CODES], words[-codec.BIAS_CODES :, :, 0]
         self._codec = codec.Codec(mean, basis, router, codebook, bias_levels, float(spill_limit), float(alignment))
         self._row_cost = (1 + codec.SPILLED) * BYTE_COST * index.code_size / index.nlist
-        index.implem = _IN_GIVEN_ORDER
+        self.gap_scale, index.implem = self._codec.scale, _IN_GIVEN_ORDER
 
     @classmethod
     def train(cls, metric: Metric, matrix: np.ndarray, live_rows: np.ndarray) -> CodedShortlist:
@@ -173,7 +175,7 @@ class CodedShortlist(Shortlist):
     def margin_for(self, queries: np.ndarray, breadths: np.ndarray) -> tuple[float, int]:
         points, norms = codec.projected_queries(self.metric.map_queries(queries), self._codec.projection)
         breadths, router = breadths.clip(1, self.widest), self._codec.router
-        most = int(np.quantile(breadths, 0.95))
+        most = int(np.quantile(breadths, _RANKED_FOR))
         margins = np.array(
             [router.margins(*one, most) for one in zip(points[:, : -codec.BIAS_DIMS], norms.tolist(), strict=True)]
         )

@@ -17,6 +17,9 @@ _ALIEN_FACTOR = 2
 """A query whose residual is so many times a stray's has nothing in common with the rows."""
 _HEAD_START, _UNUSUAL_HEAD_START = 0.85, 1.4
 """Queries that must look deeper begin with more lists, by these factors on the root of how much deeper."""
+_STRANDED_FROM, _STRANDED_WHOLLY, _LEAST_SPREAD = 1.2, 2.4, 0.25
+"""As multiples of the gap to a usual row of a query's nearest list. A list's spread counts as at least that share of
+the rows' variance, since in few dimensions lists are tight, and yet their order holds far beyond them."""
 _ALL_UNFAMILIAR = -1e30, 1e30, 1e30
 """The limits for an index that keeps no residuals. Kernels take no infinite floats."""
 
@@ -31,6 +34,7 @@ class Demands:
         usual, stray = settings.usual_residual, settings.stray_residual
         self._limits = (usual, (usual + stray) / 2, _ALIEN_FACTOR * stray) if usual > 0 < stray else _ALL_UNFAMILIAR
         """The least residual of each tier after the first."""
+        self._spread = max(usual, _LEAST_SPREAD)
         calibrated = max(settings.strictness.get(10, 1), settings.strictness.get(100, 1) if k > 10 else 0)
         self._full = _depths(max(calibrated, 1), target)
         self._eased = _depths(calibrated, target, _AFTER_MARGIN) if may_ease else self._full
@@ -41,8 +45,17 @@ class Demands:
         factors = max(1, _HEAD_START * deeper), _UNUSUAL_HEAD_START * deeper
         return np.column_stack([self._limits[:2], factors])
 
-    def tier(self, residuals: np.ndarray) -> int:
-        return bisect.bisect(self._limits, residuals.item())
+    def tier(self, residual: float) -> int:
+        return bisect.bisect(self._limits, residual)
+
+    def share_of_lists(self, gap: float, residual: float) -> float:
+        """For a query whose k-th nearest lies at this squared gap, in the units of residuals.
+
+        A query is stranded when its own cluster holds fewer than k rows. All other centres are then about equally far,
+        and the few rows that stand out lie in any of their lists, which its candidates' depths do not show.
+        """
+        excess = gap / (residual + self._spread) - _STRANDED_FROM
+        return min(excess / (_STRANDED_WHOLLY - _STRANDED_FROM), 1) ** 2 if excess > 0 else 0
 
     def needs(self, list_depth: float, depth: float, tier: int, is_odd: bool) -> tuple[float, float]:
         """In lists and in usable candidates, given the depths of `evidence.judged`."""

@@ -10,6 +10,9 @@ from cbir_faiss.index.levels import level_of
 from cbir_faiss.index.nearest import nearest_of
 from cbir_faiss.kernels import brief_kernel, inner_kernel
 
+type Depths = tuple[float, float, float, float]
+"""How late the nearest candidates stand, in lists and in places; then the tenth distance and the k-th."""
+
 
 @brief_kernel
 def judged(
@@ -21,10 +24,11 @@ def judged(
     homes: np.ndarray,
     lists: np.ndarray,
     list_count: int,
-) -> tuple[np.ndarray, np.ndarray, tuple[float, float, float]]:
+) -> tuple[np.ndarray, np.ndarray, Depths]:
     """The k nearest distances and ids, and the candidates' depths. Most searches need no other call after measuring."""
     best, best_ids = nearest_of(distances, rows, ids, k)
-    return best, best_ids, _depths(distances, rows, witnesses, homes, lists, list_count)
+    in_lists, in_places, tenth = _depths(distances, rows, witnesses, homes, lists, list_count)
+    return best, best_ids, (in_lists, in_places, tenth, best[0, -1])
 
 
 @inner_kernel
@@ -40,10 +44,11 @@ def _depths(
     nearness = np.empty(len(rows), np.float32)
     for place in range(len(rows)):
         nearness[place] = -distances[0, place]
-    ranked, leads = lists.shape[1], np.zeros(list_count, np.uint16)  # over the first list that has no place
+    # Each list's lead over the last one that is ranked. Any after that count as just behind it.
+    ranked, leads = min(lists.shape[1], 65_535), np.zeros(list_count, np.uint16)
     for place in range(ranked):
         if lists[0, place] >= 0:
-            leads[lists[0, place]] = min(ranked - place, 65_535)
+            leads[lists[0, place]] = ranked - place
     wide, near, best = level_of(nearness, 2 * witnesses, 0), level_of(nearness, witnesses, 0), level_of(nearness, 10, 0)
     wide_count = near_count = in_shortlist = 0
     in_lists, tenth = 0.0, -3e38

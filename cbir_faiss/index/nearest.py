@@ -90,6 +90,15 @@ def nearest_of(distances: np.ndarray, rows: np.ndarray, ids: np.ndarray, k: int)
 
 
 @brief_kernel
+def admit(best: np.ndarray, best_ids: np.ndarray, distances: np.ndarray, rows: np.ndarray, ids: np.ndarray) -> None:
+    """Offer further rows to k results of `nearest_of`, of which none is missing."""
+    sizes = np.full(1, best.shape[1], np.int64)
+    _heapify(best[0], best_ids[0], best.shape[1])
+    _offer(best, best_ids, sizes, len(sizes) - 1, distances, rows, ids)
+    _sort(best, best_ids, sizes)
+
+
+@brief_kernel
 def _offer(
     heap_distances: np.ndarray,
     heap_ids: np.ndarray,

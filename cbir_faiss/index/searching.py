@@ -8,8 +8,9 @@ import numpy as np
 from cbir_faiss.arguments import worker_count
 from cbir_faiss.index import candidates, evidence
 from cbir_faiss.index.demands import ALIEN, UNUSUAL, Demands
-from cbir_faiss.index.nearest import nearest_of, scan
+from cbir_faiss.index.nearest import admit, nearest_of, scan
 from cbir_faiss.index.parallel import map_blocks
+from cbir_faiss.index.routing import NO_TIERS
 from cbir_faiss.index.rows import Rows, Selection
 from cbir_faiss.index.shortlist import Effort, Opening, Proposal, Shortlist, effort_for, margin_at
 from cbir_faiss.kernels import read_only
@@ -66,24 +67,31 @@ class Search:
         self._skipped = 1.0 if selects else thinning
         self._rerank_cost, self._scan_cost = rerank_cost(dim), among.count * scan_cost(dim)
         self._allowed, self._is_partial = among.mask, among.count < len(rows)
-        self._reserve = reserve = _WITH_LISTS if len(shortlist.homes) else _WITHOUT_LISTS
+        self._plan_opening(thinning, target)
+
+    def _plan_opening(self, thinning: float, target: float) -> None:
+        shortlist, settings, has_lists = self._shortlist, self._shortlist.settings, bool(len(self._homes))
+        self._reserve = reserve = _WITH_LISTS if has_lists else _WITHOUT_LISTS
         # The k nearest of one row in n lie where the n·k nearest of all rows do.
-        openings, reach = settings.openings or settings.efforts, round(k * thinning)
+        openings, reach = settings.openings or settings.efforts, round(self._k * thinning)
         # Calibration may find that less will do, but it has seen no filter, no larger k and few unfamiliar queries.
-        self._demands = demands = Demands(settings, k, target, shortlist.adapts and not selects and reach <= 100)
+        may_ease = shortlist.adapts and self._selection is None and reach <= 100
+        self._demands = demands = Demands(settings, self._k, target, may_ease)
         breadth = effort_for(reach, openings).breadth
         # Only a spare half can show that the nearest stand early.
-        length = max(effort_for(k, openings).length, 2 * demands.witnesses)
-        longest = max(length, min(effort_for(k, settings.efforts).length, round(reserve.factor * length)))
+        length = max(effort_for(self._k, openings).length, 2 * demands.witnesses)
+        longest = max(length, min(effort_for(self._k, settings.efforts).length, round(reserve.factor * length)))
+        self._longest = longest + reserve.extra
         # A graph is searched at least as widely as its list is long, so a narrower breadth would widen in vain.
-        least = 0 if len(shortlist.homes) else length + reserve.extra
-        self._usual = usual = Effort(min(max(breadth, least), shortlist.widest), length)
+        self._usual = usual = Effort(
+            min(max(breadth, 0 if has_lists else length + reserve.extra), self._widest), length
+        )
         self._scans = not breadth or (thinning > 1.5 and self._scan_cost < self._cost(*usual))
         cheap = _CHEAP_COST * min(1, _CHEAP_ROWS / max(settings.covered, 1)) / self._cost(*usual)
         self._least_if_odd = usual.times(min(cheap, _STEP))
-        self._longest = longest + reserve.extra
-        first = Effort(usual.breadth, self._asked(self._longest, 0))
-        self._opening = Opening(first, margin_at(reach, settings.margins), demands.head_starts())
+        margin = margin_at(reach, settings.margins)
+        first = self._effort(usual.breadth, self._longest, 0)
+        self._opening = Opening(first, margin, demands.head_starts() if margin else NO_TIERS)
 
     def nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Distances and ids, nearest first."""
@@ -115,7 +123,7 @@ class Search:
         allowed, found = self._among.mask.copy(), None
         allowed[absent] = False
         if not self._scans:
-            first = Effort(self._usual.breadth, self._asked(self._longest, len(absent)))
+            first = self._effort(self._usual.breadth, self._longest, len(absent))
             (proposal,) = self._shortlist.open(query, self._opening._replace(effort=first), self._selection)
             found = self._found(query, proposal, read_only(allowed), len(absent))
         if found:
@@ -126,16 +134,16 @@ class Search:
     def _scan(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return scan(self._shortlist.metric, self._rows, queries, self._k, self._among, self._rows.ids)
 
-    def _asked(self, length: int, spare: int) -> int:
-        """FAISS also proposes rows that are not allowed, unless it keeps to the selection."""
-        return min(math.ceil(length * self._skipped) + spare, self._shortlist.settings.covered)
+    def _effort(self, breadth: int, length: int, absent: int) -> Effort:
+        """What to ask of FAISS, which also proposes rows that are not allowed, unless it keeps to the selection."""
+        return Effort(breadth, min(math.ceil(length * self._skipped) + absent, self._shortlist.settings.covered))
 
     def _cost(self, breadth: int, length: int) -> float:
         return self._shortlist.search_cost(breadth) + length * self._skipped * self._rerank_cost
 
     def _found(self, query: np.ndarray, proposal: Proposal, allowed: np.ndarray, absent: int = 0) -> Found | None:
         """None where only a scan would be safe. `allowed` is a mask of rows, which may leave some `absent`."""
-        tier, is_partial = self._demands.tier(proposal.residuals), self._is_partial or absent > 0
+        residual, is_partial = proposal.residuals.item(), self._is_partial or absent > 0
         breadth, length, longest, tenth = proposal.breadth, self._usual.length, self._longest, math.inf
         rows = candidates.usable(proposal.rows, allowed, is_partial, length, self._homes)
         distances = self._measure(query, self._rows.matrix, rows)
@@ -144,14 +152,14 @@ class Search:
                 distances, rows, self._rows.ids, self._k, self._demands.witnesses, self._homes, proposal.lists,
                 self._widest,
             )  # fmt: skip
-            if not (needs := self._needs(depths, len(rows), length, tier, tenth)):
+            if not (needs := self._needs(depths, len(rows), length, residual, tenth)):
                 return None
             needed_breadth, needed_length, is_odd, tenth = needs
             is_at_hand = needed_length <= longest * (1 if is_odd else self._reserve.tolerance)
             is_wide = needed_breadth <= breadth or breadth >= self._widest
             if is_wide and (needed_length <= length or (is_at_hand and length >= longest)):
                 if is_odd or self._overlooks:
-                    best, ids = self._completed(query, distances, rows, allowed, is_odd)
+                    self._complete(query, best, ids, rows, allowed, is_odd)
                 return best, ids, needed_breadth, needed_length
             breadth, length = min(_raised(breadth, needed_breadth), self._widest), _raised(length, needed_length)
             if self._cost(breadth, length) > self._scan_cost:
@@ -159,7 +167,7 @@ class Search:
             if is_short := length > longest and not is_at_hand:
                 longest = math.ceil(_LENGTHENING * length) + self._reserve.extra
             if is_short or not is_wide:
-                effort = Effort(breadth, self._asked(longest, absent))
+                effort = self._effort(breadth, longest, absent)
                 proposal = self._shortlist.widen(query, proposal, effort, self._selection)
             length = min(length, longest)
             rows, distances, unknown, places = candidates.further(
@@ -168,18 +176,22 @@ class Search:
             distances.put(places, self._measure(query, self._rows.matrix, unknown))
 
     def _needs(
-        self, depths: tuple[float, float, float], count: int, length: int, tier: int, last_tenth: float
+        self, depths: evidence.Depths, count: int, length: int, residual: float, last_tenth: float
     ) -> tuple[float, float, bool, float] | None:
         """The breadth and length that `count` candidates call for, whether the query is odd, and its tenth distance."""
-        if count < 1.5 * self._demands.witnesses:  # a filter or removals have thinned them out
+        demands, shortlist = self._demands, self._shortlist
+        tier = demands.tier(residual)
+        if count < 1.5 * demands.witnesses:  # a filter or removals have thinned them out
             return math.inf, math.inf, tier >= UNUSUAL, last_tenth
-        list_depth, depth, tenth = depths
-        is_far = tenth > self._shortlist.settings.reach
+        list_depth, depth, tenth, last = depths
+        is_far = tenth > shortlist.settings.reach
         # An embedding that does not bound its metric is fitted to near rows, and may put far ones in any order.
-        if is_far and tier == ALIEN and not self._shortlist.metric.bounds_gaps:
+        if is_far and tier == ALIEN and not shortlist.metric.bounds_gaps:
             return None
         is_odd = is_far or tier >= UNUSUAL
-        breadth, usable = self._demands.needs(list_depth, depth, tier, is_odd)
+        breadth, usable = demands.needs(list_depth, depth, tier, is_odd)
+        gap = shortlist.gap_scale * shortlist.metric.squared_gaps(last)[0]
+        breadth = max(breadth, self._widest * demands.share_of_lists(gap, residual))
         if not is_odd:
             return breadth, usable * length / count, False, tenth
         if not len(self._homes) and tenth < last_tenth:  # a graph gives no depth, so it goes on while it gains
@@ -187,14 +199,13 @@ class Search:
         least = self._least_if_odd
         return max(breadth, least.breadth), max(usable * length / count, least.length), True, tenth
 
-    def _completed(
-        self, query: np.ndarray, distances: np.ndarray, rows: np.ndarray, allowed: np.ndarray, is_odd: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest distances and ids, counting the rows that FAISS cannot be relied on to propose."""
+    def _complete(
+        self, query: np.ndarray, best: np.ndarray, ids: np.ndarray, rows: np.ndarray, allowed: np.ndarray, is_odd: bool
+    ) -> None:
+        """Let the rows that FAISS cannot be relied on to propose into the `best` of the measured `rows`."""
         strays = self._shortlist.strays if is_odd else self._usual_strays
         beside = candidates.overlooked(strays, rows, self._shortlist.settings.covered, allowed)
-        distances = np.concatenate([distances, self._measure(query, self._rows.matrix, beside)], axis=1)
-        return nearest_of(distances, np.concatenate([rows, beside]), self._rows.ids, self._k)
+        admit(best, ids, self._measure(query, self._rows.matrix, beside), beside, self._rows.ids)
 
 
 def _raised(current: int, needed: float) -> int:

@@ -124,6 +124,8 @@ class Shortlist(ABC):
     """Whether `propose` can keep to a selection. FAISS supports that for some kinds of index only."""
     adapts: ClassVar[bool] = False
     """Whether `open` gives each query an effort of its own."""
+    gap_scale = 0.0
+    """One over the embedded rows' variance, where residuals are measured as a share of that."""
 
     def __init__(self, metric: Metric, index: Any, settings: Settings) -> None:
         self.metric = metric

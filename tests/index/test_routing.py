@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cbir_faiss as cbir
-from cbir_faiss.index import candidates, codec, levels, products, routing
-from cbir_faiss.index.shortlist import Effort
+from cbir_faiss.index import candidates, codec, levels, nearest, products, routing
+from cbir_faiss.index.shortlist import Effort, Opening
 
 
 def clustered(count, seed=0):
@@ -110,11 +110,23 @@ def test_no_row_is_measured_twice_in_whatever_order_it_returns(rows, earlier):
     assert (known[0, was_measured] == rows[was_measured]).all()
 
 
+@given(st.lists(st.integers(0, 9), min_size=1), st.lists(st.integers(0, 9)), st.integers(1, 12))
+def test_rows_that_are_admitted_later_rank_as_if_they_had_been_there(first, later, k):
+    distances, ids, k = np.float32([first + later]), np.arange(len(first + later))[::-1].copy(), min(k, len(first))
+    rows, split = np.arange(len(ids)), len(first)
+    best, best_ids = nearest.nearest_of(distances[:, :split].copy(), rows[:split], ids, k)
+    nearest.admit(best, best_ids, distances[:, split:].copy(), rows[split:], ids)
+    assert list(zip(best[0], best_ids[0], strict=True)) == sorted(zip(distances[0], ids, strict=True))[:k]
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "spatial"])
 def test_a_batch_finds_what_its_queries_find_alone(metric):
     index, queries = cbir.MetricIndex.over(metric, np.abs(clustered(12_000))), np.abs(clustered(300, 6))
     together = index.search(queries)[1]
-    assert index.shortlist.settings.margins[10] > 0
+    opening = Opening(Effort(20, 50), index.shortlist.settings.margins[10], routing.NO_TIERS)
+    opened = index.shortlist.open(index.metric.checked(queries), opening, None)
+    assert all((one.lists >= 0).sum() == one.lists.size == one.breadth for one in opened)
+    assert len({one.breadth for one in opened}) > 1
     assert (together == np.vstack([index.search(query)[1] for query in queries])).all()
 
 
