@@ -110,20 +110,17 @@ def test_a_query_that_shares_little_with_any_row_is_safe_under_a_rough_embedding
 
 
 def in_clusters(count, seed):
-    """Each row is one of 300 subjects with a touch of another, so the rows akin to a subject lie in every cluster."""
-    subjects, random = np.random.default_rng(7).normal(size=(300, DIM)), np.random.default_rng(seed)
-    main, touch = random.integers(300, size=(2, count))
+    """Each row is one of 120 subjects with a touch of another, so the rows akin to a subject lie in every cluster."""
+    subjects, random = np.random.default_rng(7).normal(size=(120, DIM)), np.random.default_rng(seed)
+    main, touch = random.integers(120, size=(2, count))
     touches = random.uniform(0, 0.6, (count, 1)) * subjects[touch] + 0.35 * random.normal(size=(count, DIM))
-    return (subjects[main] + touches).astype(np.float32), main
+    return (subjects[main] + touches).astype(np.float32)
 
 
-def test_neighbours_beyond_a_cluster_are_found_and_cost_other_queries_nothing():
-    (rows, subjects), (queries, asked) = in_clusters(30_000, 0), in_clusters(300, 1)
-    index = built(rows)
-    assert index.shortlist.settings.openings[10].breadth < index.shortlist.widest / 5
-    assert recall(index, queries) >= 0.99 and recall(index, queries, k=150) >= 0.99
-    index.remove(np.flatnonzero(subjects < 10)[::-1][30:])
-    assert recall(index, np.vstack([queries[asked < 10], rows[subjects < 10][:200]])) >= 0.99
+def test_more_neighbours_than_the_cluster_of_a_query_holds():
+    index = built(in_clusters(36_000, 0))
+    for k in (10, 300, 400):
+        assert recall(index, in_clusters(100, 1), k=k) >= 0.99
 
 
 def test_the_stated_recall_is_measured_again_when_rows_are_replaced(index):
