@@ -8,8 +8,8 @@ from cbir_faiss.errors import InvalidInputError
 
 def positive(name: str, value: int) -> int:
     try:
-        if operator.index(value) > 0:
-            return operator.index(value)
+        if (count := operator.index(value)) > 0:
+            return count
     except TypeError:
         pass
     raise InvalidInputError(f"{name}={value!r} is not a count. Give a whole number from 1 up.")

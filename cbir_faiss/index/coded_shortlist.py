@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import faiss
@@ -37,6 +37,8 @@ _IN_GIVEN_ORDER = 11
 """FAISS's default reorders the lists and packs the look-up table anew for each, which pays only for long lists."""
 _RANKED_FOR = 0.95
 """A margin is found from as many lists as this share of the queries need, since a few may need them all."""
+_CACHED_BYTES = 2**21
+"""So few codes stay in the processor's cache, where announcing them costs more than it saves."""
 _EMBED_ROWS = 1024
 _ADD_ROWS = 2**21
 
@@ -119,7 +121,8 @@ class CodedShortlist(Shortlist):
 
     @functools.cached_property
     def _addresses(self) -> np.ndarray:
-        return inverted.addresses(self.index)
+        is_cached = self.index.ntotal * self.index.code_size < _CACHED_BYTES
+        return np.empty((0, 4), np.int64) if is_cached else inverted.addresses(self.index)
 
     def _homes(self) -> np.ndarray:
         return inverted.homes(self.index)
@@ -137,17 +140,26 @@ class CodedShortlist(Shortlist):
         return np.concatenate(codes), np.concatenate(numbers)
 
     def propose(self, queries: np.ndarray, effort: Effort, among: Selection | None = None) -> Proposal:
-        return self._scanned(queries, Opening(effort, 0.0, routing.NO_TIERS), among)
+        return self._scanned(self._routed(queries, (effort.breadth, 0.0, routing.NO_TIERS)), effort.length, among)
 
     def open(self, queries: np.ndarray, opening: Opening, among: Selection | None) -> list[Proposal]:
-        return self._scanned(queries, opening, among).each()
+        (breadth, length), margin, tiers, (limit, longer) = opening
+        routes = self._routed(queries, (breadth, margin, tiers))
+        if len(queries) == 1:
+            return [self._scanned(routes, longer if routes[-1].item() >= limit else length, among)]
+        lengths, proposals = np.where(routes[-1] >= np.float64(limit), longer, length), dict[int, Proposal]()
+        for own in set(lengths.tolist()):
+            numbers = np.flatnonzero(lengths == own)
+            found = self._scanned([part[numbers] for part in routes], own, among)
+            proposals.update(zip(numbers.tolist(), found.each(), strict=True))
+        return [proposals[number] for number in range(len(queries))]
 
-    def _scanned(self, queries: np.ndarray, opening: Opening, among: Selection | None) -> Proposal:
-        (breadth, length), margin, tiers = opening
-        points, lists, list_scores, residuals = _routes(
-            self.metric.map_queries(queries), self._codec.projection, self._codec.router.table, self._addresses,
-            (breadth, margin, tiers),
-        )  # fmt: skip
+    def _routed(self, queries: np.ndarray, wanted: routing.Wanted) -> Sequence[np.ndarray]:
+        embedded = self.metric.map_queries(queries)
+        return _routes(embedded, self._codec.projection, self._codec.router.table, self._addresses, wanted)
+
+    def _scanned(self, routes: Sequence[np.ndarray], length: int, among: Selection | None) -> Proposal:
+        points, lists, list_scores, residuals = routes
         rows, scores = inverted.scan(self.index, points, lists, list_scores, _entries(length), among)
         return Proposal(rows, scores, lists, lists.shape[1], residuals, points)
 

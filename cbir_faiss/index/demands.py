@@ -11,6 +11,8 @@ _LIST_DEPTHS, _PLACE_DEPTHS = 11.0, 10.0
 """At a target of 0.99, a search must reach this many times as deep as its nearest candidates lay."""
 _AFTER_MARGIN = 0.75
 """A familiar query whose lists were chosen by a margin needs only this share of that depth in lists."""
+_TRUST = 0.5
+"""A strictness below 1 was found with familiar queries. Others get it to this power."""
 _ROUGH = Effort(6, 20)
 """An odd query counts so much of a depth twice, in lists and in places. More shows the difficulty itself."""
 _ALIEN_FACTOR = 2
@@ -29,14 +31,14 @@ FAMILIAR, UNFAMILIAR, UNUSUAL, ALIEN = range(4)
 
 class Demands:
     def __init__(self, settings: Settings, k: int, target: float, may_ease: bool) -> None:
-        """With `may_ease`, a familiar query gets the strictness that calibration found, even one below 1."""
+        """Only with `may_ease` does a strictness below 1 count."""
         self.witnesses = max(20, k + min(k, 100))
         usual, stray = settings.usual_residual, settings.stray_residual
         self._limits = (usual, (usual + stray) / 2, _ALIEN_FACTOR * stray) if usual > 0 < stray else _ALL_UNFAMILIAR
         """The least residual of each tier after the first."""
         self._spread = max(usual, _LEAST_SPREAD)
         calibrated = max(settings.strictness.get(10, 1), settings.strictness.get(100, 1) if k > 10 else 0)
-        self._full = _depths(max(calibrated, 1), target)
+        self._full = _depths(max(calibrated, calibrated**_TRUST if may_ease else 1), target)
         self._eased = _depths(calibrated, target, _AFTER_MARGIN) if may_ease else self._full
 
     def head_starts(self) -> np.ndarray:
@@ -44,6 +46,10 @@ class Demands:
         deeper = math.sqrt(self._full[0] / self._eased[0])
         factors = max(1, _HEAD_START * deeper), _UNUSUAL_HEAD_START * deeper
         return np.column_stack([self._limits[:2], factors])
+
+    def for_unusual(self) -> tuple[float, int]:
+        """The least residual of an unusual query, and about how many more candidates it will need."""
+        return self._limits[UNUSUAL - 1], math.ceil(self._full[1] * _ROUGH.length)
 
     def tier(self, residual: float) -> int:
         return bisect.bisect(self._limits, residual)

@@ -40,6 +40,8 @@ def addresses(index: Any) -> np.ndarray:
 @kernel
 def announce(addresses: np.ndarray, lists: np.ndarray) -> None:
     """Ask memory for what FAISS would wait for: each list's size and first codes, and the likeliest lists' ids."""
+    if not len(addresses):
+        return
     for home in lists:
         prefetch(addresses[home, 3])
     for place in range(len(lists)):

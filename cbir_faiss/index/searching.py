@@ -21,6 +21,8 @@ _THREAD_COST = 150_000
 _SELECTING_FROM = 1.25  # below it, a slightly longer list costs less than FAISS's look-ups in the selection
 _LEAST_STEP, _STEP, _OVERSHOOT = 1.4, 4, 1.25
 _LENGTHENING = 1.5
+_AT_ONCE_COST = 8_000
+"""A reserve that costs fewer nanoseconds is measured at once, since a third of the queries would come back for it."""
 _CHEAP_COST, _CHEAP_ROWS = 100_000, 100_000
 """Nanoseconds that any unusual query may spend among up to so many rows, whose few lists give the least evidence."""
 
@@ -78,20 +80,30 @@ class Search:
         may_ease = shortlist.adapts and self._selection is None and reach <= 100
         self._demands = demands = Demands(settings, self._k, target, may_ease)
         breadth = effort_for(reach, openings).breadth
-        # Only a spare half can show that the nearest stand early.
-        length = max(effort_for(self._k, openings).length, 2 * demands.witnesses)
-        longest = max(length, min(effort_for(self._k, settings.efforts).length, round(reserve.factor * length)))
-        self._longest = longest + reserve.extra
+        self._lengths = length, _ = self._lengths_for(effort_for(self._k, openings).length)
+        self._unusual_from, extra = demands.for_unusual()
+        extra *= shortlist.adapts
+        self._unusual_lengths = length + extra, self._lengths[1] + 2 * extra
         # A graph is searched at least as widely as its list is long, so a narrower breadth would widen in vain.
-        self._usual = usual = Effort(
-            min(max(breadth, 0 if has_lists else length + reserve.extra), self._widest), length
-        )
+        least = 0 if has_lists else length + reserve.extra
+        self._usual = usual = Effort(min(max(breadth, least), self._widest), length)
         self._scans = not breadth or (thinning > 1.5 and self._scan_cost < self._cost(*usual))
         cheap = _CHEAP_COST * min(1, _CHEAP_ROWS / max(settings.covered, 1)) / self._cost(*usual)
         self._least_if_odd = usual.times(min(cheap, _STEP))
-        margin = margin_at(reach, settings.margins)
-        first = self._effort(usual.breadth, self._longest, 0)
-        self._opening = Opening(first, margin, demands.head_starts() if margin else NO_TIERS)
+        self._margin = margin_at(reach, settings.margins)
+        self._opening = self._opening_without(0)
+
+    def _lengths_for(self, calibrated: int) -> tuple[int, int]:
+        """How many candidates to measure at first, and how many to have at hand."""
+        length = max(calibrated, 2 * self._demands.witnesses)  # only a spare half can show that the nearest stand early
+        fixed, reserve = effort_for(self._k, self._shortlist.settings.efforts).length, self._reserve
+        longest = max(length, min(fixed, round(reserve.factor * length))) + reserve.extra
+        return longest if (longest - length) * self._rerank_cost < _AT_ONCE_COST else length, longest
+
+    def _opening_without(self, absent: int) -> Opening:
+        first = Effort(self._usual.breadth, self._asked(self._lengths[1], absent))
+        tiers = self._demands.head_starts() if self._margin else NO_TIERS
+        return Opening(first, self._margin, tiers, (self._unusual_from, self._asked(self._unusual_lengths[1], absent)))
 
     def nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Distances and ids, nearest first."""
@@ -123,8 +135,7 @@ class Search:
         allowed, found = self._among.mask.copy(), None
         allowed[absent] = False
         if not self._scans:
-            first = self._effort(self._usual.breadth, self._longest, len(absent))
-            (proposal,) = self._shortlist.open(query, self._opening._replace(effort=first), self._selection)
+            (proposal,) = self._shortlist.open(query, self._opening_without(len(absent)), self._selection)
             found = self._found(query, proposal, read_only(allowed), len(absent))
         if found:
             return found
@@ -134,9 +145,9 @@ class Search:
     def _scan(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return scan(self._shortlist.metric, self._rows, queries, self._k, self._among, self._rows.ids)
 
-    def _effort(self, breadth: int, length: int, absent: int) -> Effort:
-        """What to ask of FAISS, which also proposes rows that are not allowed, unless it keeps to the selection."""
-        return Effort(breadth, min(math.ceil(length * self._skipped) + absent, self._shortlist.settings.covered))
+    def _asked(self, length: int, absent: int) -> int:
+        """FAISS also proposes rows that are not allowed, unless it keeps to the selection."""
+        return min(math.ceil(length * self._skipped) + absent, self._shortlist.settings.covered)
 
     def _cost(self, breadth: int, length: int) -> float:
         return self._shortlist.search_cost(breadth) + length * self._skipped * self._rerank_cost
@@ -144,7 +155,8 @@ class Search:
     def _found(self, query: np.ndarray, proposal: Proposal, allowed: np.ndarray, absent: int = 0) -> Found | None:
         """None where only a scan would be safe. `allowed` is a mask of rows, which may leave some `absent`."""
         residual, is_partial = proposal.residuals.item(), self._is_partial or absent > 0
-        breadth, length, longest, tenth = proposal.breadth, self._usual.length, self._longest, math.inf
+        length, longest = self._unusual_lengths if residual >= self._unusual_from else self._lengths
+        breadth, tenth = proposal.breadth, math.inf
         rows = candidates.usable(proposal.rows, allowed, is_partial, length, self._homes)
         distances = self._measure(query, self._rows.matrix, rows)
         while True:
@@ -167,7 +179,7 @@ class Search:
             if is_short := length > longest and not is_at_hand:
                 longest = math.ceil(_LENGTHENING * length) + self._reserve.extra
             if is_short or not is_wide:
-                effort = self._effort(breadth, longest, absent)
+                effort = Effort(breadth, self._asked(longest, absent))
                 proposal = self._shortlist.widen(query, proposal, effort, self._selection)
             length = min(length, longest)
             rows, distances, unknown, places = candidates.further(

@@ -37,6 +37,8 @@ class Opening(NamedTuple):
     """Unless it is 0, a query gets the lists that score within so much of its best, times the root of its residual."""
     tiers: np.ndarray
     """A row for each tier of queries: its least residual, and a factor for the lists that a margin gives it."""
+    unusual: tuple[float, int]
+    """The least residual of an unusual query, and the length that it gets in place of the effort's."""
 
 
 class Proposal(NamedTuple):
@@ -56,8 +58,6 @@ class Proposal(NamedTuple):
 
     def each(self) -> list[Proposal]:
         """One for each query."""
-        if len(self.rows) == 1:
-            return [self]
         rows, scores, lists, breadth, residuals, points = self
         breadths = (breadth - (lists < 0).sum(axis=1)).tolist()
         parts = ((slice(place, place + 1), own) for place, own in enumerate(breadths))
@@ -172,7 +172,8 @@ class Shortlist(ABC):
 
     def open(self, queries: np.ndarray, opening: Opening, among: Selection | None) -> list[Proposal]:
         """The first proposal for each query."""
-        return self.propose(queries, opening.effort, among).each()
+        proposal = self.propose(queries, opening.effort, among)
+        return [proposal] if len(queries) == 1 else proposal.each()
 
     def widen(self, query: np.ndarray, known: Proposal, effort: Effort, among: Selection | None) -> Proposal:
         """A greater effort for one query, which may build on what is `known`."""

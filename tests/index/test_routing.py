@@ -122,8 +122,9 @@ def test_rows_that_are_admitted_later_rank_as_if_they_had_been_there(first, late
 @pytest.mark.parametrize("metric", ["euclidean", "spatial"])
 def test_a_batch_finds_what_its_queries_find_alone(metric):
     index, queries = cbir.MetricIndex.over(metric, np.abs(clustered(12_000))), np.abs(clustered(300, 6))
+    queries[::7] = queries[::7, ::-1]  # unlike the rows
     together = index.search(queries)[1]
-    opening = Opening(Effort(20, 50), index.shortlist.settings.margins[10], routing.NO_TIERS)
+    opening = Opening(Effort(20, 50), index.shortlist.settings.margins[10], routing.NO_TIERS, (0.0, 100))
     opened = index.shortlist.open(index.metric.checked(queries), opening, None)
     assert all((one.lists >= 0).sum() == one.lists.size == one.breadth for one in opened)
     assert len({one.breadth for one in opened}) > 1
