@@ -39,15 +39,16 @@ class Sketches:
         self._codes = np.zeros((blocks, len(self._steps), _BLOCK), np.int8)
         self._lengths = np.zeros((blocks, 3, _BLOCK), np.float32)
 
-        def sketch(part: slice) -> None:
-            along, rest, slack = self._split(metric.map_rows(matrix[part]))
+        def sketch(part: slice) -> float:
+            along, rest, slack = self._split(embedded := metric.map_rows(matrix[part]))
             kept = (codes := np.rint(along / self._steps).clip(-127, 127)) * self._steps
             lengths = (kept * kept).sum(axis=1), rest, slack + np.linalg.norm(along - kept, axis=1)
             self._codes[part.start // _BLOCK, :, : len(codes)] = codes.T
             self._lengths[part.start // _BLOCK, :, : len(codes)] = lengths
+            return _longest(embedded)
 
         with serial_blas():
-            map_blocks(sketch, len(matrix), _BLOCK)
+            self.longest = max(map_blocks(sketch, len(matrix), _BLOCK))
 
     def _split(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The parts along the axes, the length of the rest, and how much rounding may have changed either."""
@@ -76,6 +77,7 @@ class Bounded:
     def __init__(self, metric: Metric, rows: Rows, sketches: Sketches, query: np.ndarray) -> None:
         self._metric, self._rows, self._query, self._covered = metric, rows, query, sketches.covered
         self._least, self._most = sketches.gaps(query, len(rows))
+        self._squared_lengths = sketches.longest + _longest(metric.map_queries(query))
 
     def within(self, radius: float, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The distances under `radius`, and their rows."""
@@ -88,7 +90,7 @@ class Bounded:
         likely = self._most[: self._covered // _BLOCK * _BLOCK].reshape(-1, _BLOCK).argmax(axis=1)
         likely += _BLOCK * np.arange(len(likely))
         known = float(self._measured(likely[allowed[likely]]).max(initial=0))
-        rows = np.flatnonzero(self._most >= self._metric.squared_gaps(known)[0])
+        rows = np.flatnonzero(self._most >= self._metric.least_gap(known, self._squared_lengths))
         distances = self._measured(rows := rows[allowed[rows]])
         return float(distances.max()), int(rows[distances.argmax()])
 
@@ -97,6 +99,11 @@ class Bounded:
             return self._metric.measure(self._query, self._rows.matrix, rows[part])[0]
 
         return np.concatenate([np.empty(0, np.float32), *map_blocks(measure, len(rows), 4096)])
+
+
+def _longest(embedded: np.ndarray) -> float:
+    """A limit on these rows' squared lengths, with room for the rounding of any `float32` sum over a row."""
+    return float(np.einsum("ij,ij->i", embedded, embedded).max()) * (1 + embedded.shape[1] * 2**-22)
 
 
 _known: weakref.WeakKeyDictionary[Rows, Sketches | int] = weakref.WeakKeyDictionary()

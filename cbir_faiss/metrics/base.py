@@ -42,6 +42,10 @@ class Metric(ABC):
         """The least and the greatest squared L2 gap between the embeddings of two rows at this distance."""
         return 0.0, math.inf
 
+    def least_gap(self, distance: float, squared_lengths: float) -> float:
+        """As in `squared_gaps`, for two embeddings whose squared lengths sum to no more than `squared_lengths`."""
+        return self.squared_gaps(distance)[0]
+
     def embedded_dim(self, dim: int) -> int:
         """The width of the embedding of descriptors of length `dim`."""
         return self.map_rows(read_only(np.empty((0, dim), np.float32))).shape[1]

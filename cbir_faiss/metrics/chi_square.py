@@ -1,5 +1,7 @@
 """Chi-square: ½ Σ (a − b)² / (a + b), with 0/0 = 0."""
 
+import math
+
 import numpy as np
 
 from cbir_faiss.kernels import kernel
@@ -32,6 +34,10 @@ class ChiSquare(Metric):
 
     def squared_gaps(self, distance: float) -> tuple[float, float]:
         return distance, 2 * distance
+
+    def least_gap(self, distance: float, squared_lengths: float) -> float:
+        """By Cauchy–Schwarz, the distance is at most H − H² / 2S, where S is the sum of both rows."""
+        return 2 * distance / (1 + math.sqrt(max(1 - 2 * distance / max(squared_lengths, 1e-30), 0)))
 
     def map_rows(self, matrix: np.ndarray) -> np.ndarray:
         return np.sqrt(matrix)

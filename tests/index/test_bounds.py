@@ -47,6 +47,22 @@ def test_range_and_share_are_those_of_a_scan(metric, dim, scale, offset, seed):
             assert largest == distances[kept].max() and {*near} >= {*ids[kept & (distances < 0.3 * largest)]}
 
 
+@pytest.mark.parametrize("bins", [3, 12, 40])
+def test_the_farthest_of_sparse_histograms_is_found_among_few(bins, monkeypatch):
+    random = np.random.default_rng(bins)
+    topics = np.array([np.bincount(random.integers(120, size=bins), minlength=120) / bins for _ in range(12)])
+    rows = (random.dirichlet(np.full(12, 0.15), 20_000) @ topics).astype(np.float32)
+    index = cbir.MetricIndex.over("chi-square", rows)
+    monkeypatch.setattr(bounds, "LEAST_ROWS", 1000), monkeypatch.setattr(bounds, "_PATIENCE", 0)
+    measured, measure = [], bounds.Bounded._measured
+    monkeypatch.setattr(
+        bounds.Bounded, "_measured", lambda self, rows: measured.append(len(rows)) or measure(self, rows)
+    )
+    for query in (*rows[:10], *topics):
+        assert index.within_share(query, 0.01, [])[0] == index.distances(query).max()
+    assert sum(measured) < 0.3 * 22 * len(rows)
+
+
 def test_few_rows_are_measured_and_thresholds_stay_the_same(tmp_path, monkeypatch):
     random, names = np.random.default_rng(0), {"first": "euclidean", "second": "chi-square"}
     with cbir.ImageIndex.create(tmp_path / "index", [cbir.External(name, 60, names[name]) for name in names]) as photos:
