@@ -251,9 +251,9 @@ def _compiled(metric: str, dim: int):
 PEERS = (FaissHnsw, FaissFastScan, FaissRabitq, Scann, USearchHnsw, USearchBytes)
 
 
-def peers_for(name: str, rows: np.ndarray):
+def peers_for(name: str, rows: np.ndarray, with_graphs: bool = True):
     metric = metric_of(name)
-    return (peer(name, metric, rows) for peer in PEERS if peer.suits(metric))
+    return (peer(name, metric, rows) for peer in PEERS if peer.suits(metric) and (with_graphs or not peer.is_graph))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """MetricIndex with default settings beside the peers, each tuned to its quickest way to a recall of 0.99.
 
-Usage: search.py [--sizes 10000,1000000] METHOD...
+Usage: search.py [--sizes 10000,1000000] [--no-graphs] METHOD...
 """
 
 import argparse
@@ -63,7 +63,7 @@ def singly(search, asked: np.ndarray):
     return lambda: [search(asked[number : number + 1]) for number in range(TIMED_QUERIES)]
 
 
-def compare(name: str, size: int) -> None:
+def compare(name: str, size: int, with_graphs: bool) -> None:
     metric, rows = metric_of(name), corpus(name, size)
     asked, threads = metric.checked(queries(name)), faiss.omp_get_max_threads()
     judge = Judge(metric, rows, asked)
@@ -77,7 +77,7 @@ def compare(name: str, size: int) -> None:
         recalls = ", ".join(f"{judge.recall(index.search(asked, k)[1]):.3f}" for k in (1, K, 100))
         print(f"\n{name}, {size:,} rows: {stored / size:.0f} bytes a row; recall at 1, 10, 100: {recalls}")
         searches = {"MetricIndex": lambda batch: index.search(batch, K)[1]}
-        for peer in peers_for(name, rows):
+        for peer in peers_for(name, rows, with_graphs):
             choices = {setting: peer.searcher(*setting) for setting in settings_at_target(peer, judge)}
             if not choices:
                 print(f"{peer.name} does not reach the target.")
@@ -107,7 +107,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="+")
     parser.add_argument("--sizes", default="1000000")
+    parser.add_argument("--no-graphs", action="store_true", help="they take up to half an hour each to build")
     arguments = parser.parse_args()
     for size in map(int, arguments.sizes.split(",")):
         for name in arguments.methods:
-            compare(name, size)
+            compare(name, size, not arguments.no_graphs)
