@@ -19,6 +19,8 @@ import cbir_faiss as cbir
 
 TARGET = 0.99
 TIMED_QUERIES = 400
+ROUNDS = 21
+"""A round among 10,000 rows takes a tenth of a second, which one hiccup of the machine can double."""
 LONGEST = 4096
 
 
@@ -83,13 +85,13 @@ def compare(name: str, size: int, with_graphs: bool) -> None:
                 print(f"{peer.name} does not reach the target.")
                 continue
             faiss.omp_set_num_threads(1)
-            timings = side_by_side({setting: singly(search, asked) for setting, search in choices.items()}, 1)
+            timings = side_by_side({setting: singly(search, asked) for setting, search in choices.items()}, 3)
             faiss.omp_set_num_threads(threads)
             label = f"{peer.name} {(best := min(timings, key=timings.get))}"
             searches[label], builds[label] = choices[best], peer.build_seconds
         reached = {label: judge.recall(search(asked)) for label, search in searches.items()}
         faiss.omp_set_num_threads(1)
-        single = side_by_side({label: singly(search, asked) for label, search in searches.items()}, 5)
+        single = side_by_side({label: singly(search, asked) for label, search in searches.items()}, ROUNDS)
         batch = side_by_side(
             {label: lambda s=search: s(asked[:TIMED_QUERIES]) for label, search in searches.items()}, 1
         )
@@ -97,7 +99,7 @@ def compare(name: str, size: int, with_graphs: bool) -> None:
     print("| | recall@10 | ms, single | ms, batch | CPU seconds to build |\n|---|---|---|---|---|")
     for label in searches:
         cells = (
-            f"{1000 * one[label] / TIMED_QUERIES:.3f} ({one[label] / one['MetricIndex']:.1f}×)"
+            f"{1000 * one[label] / TIMED_QUERIES:.3f} ({one[label] / one['MetricIndex']:.2f}×)"
             for one in (single, batch)
         )
         print(f"| {label} | {reached[label]:.4f} | {' | '.join(cells)} | {builds[label]:.0f} |", flush=True)
