@@ -9,9 +9,9 @@ import numpy as np
 from cbir_faiss.index.candidates import usable
 from cbir_faiss.index.nearest import QUERY_BLOCK
 from cbir_faiss.index.parallel import map_blocks
+from cbir_faiss.index.planning import rerank_cost
 from cbir_faiss.index.rows import Rows
 from cbir_faiss.index.sampling import Sample, distinct_rows
-from cbir_faiss.index.searching import rerank_cost
 from cbir_faiss.index.shortlist import Effort, Shortlist
 from cbir_faiss.kernels import kernel
 
