@@ -12,7 +12,10 @@ _LIST_DEPTHS, _PLACE_DEPTHS = 11.0, 10.0
 _AFTER_MARGIN = 0.75
 """A familiar query whose lists were chosen by a margin needs only this share of that depth in lists."""
 _TRUST = 0.5
-"""A strictness below 1 was found with familiar queries. Others get it to this power."""
+"""A strictness below 1 was found with familiar queries. Unfamiliar ones get it to this power, and odd ones get 1."""
+_BLIND_FROM = 30
+"""Under a faithful embedding, a greater depth in places shows that the index has dropped axes which matter to an odd
+query. Its centres lack them too, so the excess counts as a depth in lists."""
 _ROUGH = Effort(6, 20)
 """An odd query counts so much of a depth twice, in lists and in places. More shows the difficulty itself."""
 _ALIEN_FACTOR = 2
@@ -30,21 +33,23 @@ FAMILIAR, UNFAMILIAR, UNUSUAL, ALIEN = range(4)
 
 
 class Demands:
-    def __init__(self, settings: Settings, k: int, target: float, may_ease: bool) -> None:
-        """Only with `may_ease` does a strictness below 1 count."""
+    def __init__(self, settings: Settings, k: int, target: float, may_ease: bool, is_faithful: bool) -> None:
+        """Only with `may_ease` does a strictness below 1 count. An embedding `is_faithful` if it bounds its metric."""
+        self._blind_from = _BLIND_FROM if is_faithful else math.inf
         self.witnesses = max(20, k + min(k, 100))
         usual, stray = settings.usual_residual, settings.stray_residual
         self._limits = (usual, (usual + stray) / 2, _ALIEN_FACTOR * stray) if usual > 0 < stray else _ALL_UNFAMILIAR
         """The least residual of each tier after the first."""
         self._spread = max(usual, _LEAST_SPREAD)
         calibrated = max(settings.strictness.get(10, 1), settings.strictness.get(100, 1) if k > 10 else 0)
-        self._full = _depths(max(calibrated, calibrated**_TRUST if may_ease else 1), target)
+        self._full = _depths(max(calibrated, 1), target)
+        self._wary = _depths(max(calibrated, calibrated**_TRUST), target) if may_ease else self._full
         self._eased = _depths(calibrated, target, _AFTER_MARGIN) if may_ease else self._full
 
     def head_starts(self) -> np.ndarray:
         """As `Opening.tiers`."""
-        deeper = math.sqrt(self._full[0] / self._eased[0])
-        factors = max(1, _HEAD_START * deeper), _UNUSUAL_HEAD_START * deeper
+        wary, full = (math.sqrt(lists / self._eased[0]) for lists, _ in (self._wary, self._full))
+        factors = max(1, _HEAD_START * wary), _UNUSUAL_HEAD_START * full
         return np.column_stack([self._limits[:2], factors])
 
     def for_unusual(self) -> tuple[float, int]:
@@ -66,8 +71,9 @@ class Demands:
     def needs(self, list_depth: float, depth: float, tier: int, is_odd: bool) -> tuple[float, float]:
         """In lists and in usable candidates, given the depths of `evidence.judged`."""
         if is_odd:
-            list_depth, depth = list_depth + min(list_depth, _ROUGH.breadth), depth + min(depth, _ROUGH.length)
-        lists, places = self._full if is_odd or tier > FAMILIAR else self._eased
+            list_depth += min(list_depth, _ROUGH.breadth) + max(depth - self._blind_from, 0)
+            depth += min(depth, _ROUGH.length)
+        lists, places = self._full if is_odd else self._wary if tier > FAMILIAR else self._eased
         return lists * list_depth, self.witnesses + places * depth
 
 

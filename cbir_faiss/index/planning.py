@@ -52,7 +52,8 @@ class Plan:
         # The k nearest of one row in n lie where the n·k nearest of all rows do.
         openings, reach = settings.openings or settings.efforts, round(k * thinning)
         # Calibration may find that less will do, but it has seen no filter and no larger k.
-        self.demands = Demands(settings, k, target, shortlist.adapts and not selects and reach <= 100)
+        may_ease = shortlist.adapts and not selects and reach <= 100
+        self.demands = Demands(settings, k, target, may_ease, has_lists and shortlist.metric.bounds_gaps)
         self._margin, breadth = margin_at(reach, settings.margins), effort_for(reach, openings).breadth
         length, longest = self._lengths(effort_for(k, openings).length, effort_for(k, settings.efforts).length)
         self.unusual_from, extra = self.demands.for_unusual() if shortlist.adapts else (math.inf, 0)

@@ -18,7 +18,7 @@ from peers import K, Peer, peers_for
 import cbir_faiss as cbir
 
 TARGET = 0.99
-TIMED_QUERIES = 400
+TIMED_QUERIES, SHUFFLED = 400, 200
 ROUNDS = 21
 """A round among 10,000 rows takes a tenth of a second, which one hiccup of the machine can double."""
 LONGEST = 4096
@@ -78,6 +78,8 @@ def compare(name: str, size: int, with_graphs: bool) -> None:
         index, stored = cbir.MetricIndex.load(folder), next(Path(folder).glob("*.faiss")).stat().st_size
         recalls = ", ".join(f"{judge.recall(index.search(asked, k)[1]):.3f}" for k in (1, K, 100))
         print(f"\n{name}, {size:,} rows: {stored / size:.0f} bytes a row; recall at 1, 10, 100: {recalls}")
+        shuffled = Judge(metric, rows, metric.checked(np.random.default_rng(0).permutation(asked[:SHUFFLED], axis=1)))
+        print(f"Recall at 10 with the queries' values shuffled: {shuffled.recall(index.search(shuffled.asked)[1]):.3f}")
         searches = {"MetricIndex": lambda batch: index.search(batch, K)[1]}
         for peer in peers_for(name, rows, with_graphs):
             choices = {setting: peer.searcher(*setting) for setting in settings_at_target(peer, judge)}

@@ -14,7 +14,8 @@ import pytest
 import xxhash
 
 import cbir_faiss as cbir
-from cbir_faiss.index import MetricView, Rows, building, cache, sampling, staleness
+from cbir_faiss.index import MetricView, Rows, Settings, building, cache, sampling, staleness
+from cbir_faiss.index.demands import FAMILIAR, UNUSUAL, Demands
 
 DIM = 128
 HOME, AWAY = 0, 1
@@ -121,6 +122,14 @@ def test_more_neighbours_than_the_cluster_of_a_query_holds():
     index = built(in_clusters(36_000, 0))
     for k in (10, 300, 400):
         assert recall(index, in_clusters(100, 1), k=k) >= 0.99
+
+
+def test_an_odd_query_whose_candidates_came_in_poor_order_probes_more_lists():
+    """The depths are those of a query among a million rows, nine of whose ten neighbours lay in its 568th list."""
+    settings = Settings("coded", "euclidean", 1, strictness={10: 0.45}, usual_residual=0.5, stray_residual=0.9)
+    faithful, rough = (Demands(settings, 10, 0.99, True, is_faithful) for is_faithful in (True, False))
+    assert faithful.needs(16, 77, UNUSUAL, True)[0] > 568 > rough.needs(16, 77, UNUSUAL, True)[0]
+    assert faithful.needs(16, 77, FAMILIAR, False) == rough.needs(16, 77, FAMILIAR, False)
 
 
 def test_the_stated_recall_is_measured_again_when_rows_are_replaced(index):
