@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import signal
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -98,3 +99,8 @@ def main() -> None:
     except MemoryError:
         say("Error: There is not enough memory. Close other programs, or ask for less at once.")
         sys.exit(1)
+    except RuntimeError as error:
+        # Ctrl-C can strike while a wait in `threading` takes its lock back, which then fails to release that lock.
+        if not isinstance(error.__context__, KeyboardInterrupt):
+            raise
+        sys.exit(128 + signal.SIGINT)

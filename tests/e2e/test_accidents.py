@@ -275,3 +275,23 @@ def test_many_tiny_files_go_to_processes_that_end_with_the_run(tmp_path, ending)
         assert index.refresh().failed == 0 and len(index) == 12_008
         last = index.photos()[-1]
         assert (index.vectors("sch").descriptors([last.id])[0] == cbir.describe(last.path, "sch")).all()
+
+
+STRUCK_IN_A_WAIT = """
+import threading
+from cbir_faiss.cli import main
+restore = threading.Condition._acquire_restore
+def struck(*arguments):
+    if threading.current_thread() is not threading.main_thread():
+        return restore(*arguments)
+    threading.Condition._acquire_restore = restore
+    raise KeyboardInterrupt
+threading.Condition._acquire_restore = struck
+main()
+"""
+
+
+def test_ctrl_c_ends_a_command_quietly_even_as_a_wait_takes_its_lock_back(album):
+    command = [sys.executable, "-c", STRUCK_IN_A_WAIT, "index", album, "-m", "sch"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, "Traceback" in done.stderr) == (130, False), done.stderr
