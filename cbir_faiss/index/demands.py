@@ -14,8 +14,8 @@ _AFTER_MARGIN = 0.75
 _TRUST = 0.5
 """A strictness below 1 was found with familiar queries. Unfamiliar ones get it to this power, and odd ones get 1."""
 _BLIND_FROM = 30
-"""Under a faithful embedding, a greater depth in places shows that the index has dropped axes which matter to an odd
-query. Its centres lack them too, so the excess counts as a depth in lists."""
+"""In a faithful index, a greater depth in places shows that it has dropped axes which matter to an odd query. Its
+centres lack them too, so the excess counts as a depth in lists."""
 _ROUGH = Effort(6, 20)
 """An odd query counts so much of a depth twice, in lists and in places. More shows the difficulty itself."""
 _ALIEN_FACTOR = 2
@@ -34,7 +34,10 @@ FAMILIAR, UNFAMILIAR, UNUSUAL, ALIEN = range(4)
 
 class Demands:
     def __init__(self, settings: Settings, k: int, target: float, may_ease: bool, is_faithful: bool) -> None:
-        """Only with `may_ease` does a strictness below 1 count. An embedding `is_faithful` if it bounds its metric."""
+        """Only with `may_ease` does a strictness below 1 count.
+
+        An index `is_faithful` if it has lists, and its embedding bounds the metric.
+        """
         self._blind_from = _BLIND_FROM if is_faithful else math.inf
         self.witnesses = max(20, k + min(k, 100))
         usual, stray = settings.usual_residual, settings.stray_residual

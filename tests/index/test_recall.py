@@ -125,7 +125,7 @@ def test_more_neighbours_than_the_cluster_of_a_query_holds():
 
 
 def test_an_odd_query_whose_candidates_came_in_poor_order_probes_more_lists():
-    """The depths are those of a query among a million rows, nine of whose ten neighbours lay in its 568th list."""
+    """The depths are those of a query among a million rows that missed nine neighbours and needed 568 lists."""
     settings = Settings("coded", "euclidean", 1, strictness={10: 0.45}, usual_residual=0.5, stray_residual=0.9)
     faithful, rough = (Demands(settings, 10, 0.99, True, is_faithful) for is_faithful in (True, False))
     assert faithful.needs(16, 77, UNUSUAL, True)[0] > 568 > rough.needs(16, 77, UNUSUAL, True)[0]
